@@ -1,0 +1,1 @@
+"""Speed and memory, beside other tools. Run with `python -m benchmarks`."""

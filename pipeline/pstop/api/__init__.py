@@ -1,0 +1,1 @@
+"""Every analysis for a notebook, on arrays, data frames and nibabel images."""

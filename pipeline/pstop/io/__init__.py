@@ -1,0 +1,1 @@
+"""Reading a study and writing its results."""

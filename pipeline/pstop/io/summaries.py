@@ -1,0 +1,72 @@
+"""What the participant steps tell the group steps and the report, stored as JSON."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Summary(BaseModel):
+    """A record that is written with `writer.write_json(path, summary.model_dump(mode="json"))`."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls.model_validate_json(path.read_bytes())
+
+
+class Exclusion(Summary):
+    """Data left out of one visit: all of it, unless a run or a contrast is named."""
+
+    reason: str
+    run: str | None = None
+    contrast: str | None = None
+
+    @property
+    def is_total(self) -> bool:
+        return self.run is None and self.contrast is None
+
+
+class TrialsSummary(Summary):
+    """How a visit's events were read."""
+
+    understood: dict[str, list[str]]  # for each run, a sentence per column and label
+    outcome_counts: dict[str, int]
+    median_duration: float | None  # seconds; None where the files give no trial duration
+    notes: tuple[str, ...] = ()
+    exclusions: tuple[Exclusion, ...] = ()
+
+
+class RunSummary(Summary):
+    """One fitted run."""
+
+    run: str
+    repetition_time: float
+    start_time: float
+    n_volumes: int
+    n_censored: int
+    mean_fd: float | None
+    confounds: tuple[str, ...]
+
+
+class NoiseSummary(Summary):
+    """The median voxel's noise: its SD in percent of the mean, and its ARMA(1,1) terms."""
+
+    sd: float
+    ar: float
+    ma: float
+
+
+class FitSummary(Summary):
+    """A visit's first-level fit. With no contrasts there are no maps and no mask."""
+
+    contrasts: tuple[str, ...] = ()
+    runs: tuple[RunSummary, ...] = ()
+    duration: float | None = None
+    residual_df: dict[str, int] = {}
+    n_voxels: int = 0
+    mean_fd: float | None = None
+    noise: NoiseSummary | None = None
+    notes: tuple[str, ...] = ()
+    exclusions: tuple[Exclusion, ...] = ()

@@ -1,0 +1,44 @@
+"""The one way in which files reach an output folder."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Writer:
+    """Writes each file whole or not at all, and remembers what it wrote. Safe across threads."""
+
+    def __init__(self) -> None:
+        self.written: list[Path] = []
+
+    def write_bytes(self, path: Path, content: bytes) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            partial.write_bytes(content)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+        self.written.append(path)
+
+    def write_text(self, path: Path, text: str) -> None:
+        self.write_bytes(path, text.encode())
+
+    def write_json(self, path: Path, content: object) -> None:
+        self.write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+    def write_table(self, path: Path, table: pd.DataFrame, columns: Mapping[str, str]) -> None:
+        """Write a TSV file, and a sidecar with the description in `columns` of each column."""
+        text = table.to_csv(
+            sep="\t", na_rep="n/a", index=False, float_format="%.10g", lineterminator="\n"
+        )
+        self.write_text(path, text)
+        sidecar = {name: {"Description": columns[name]} for name in table.columns}
+        self.write_json(path.with_suffix(".json"), sidecar)

@@ -1,0 +1,1 @@
+"""The command line, the Nipype graph and Slurm submission."""
