@@ -1,0 +1,1 @@
+"""One participant's GLMs, on arrays of volumes by voxels."""

@@ -1,0 +1,144 @@
+"""ARMA(1,1) noise: choosing each voxel's parameters, and whitening with them.
+
+The noise is y[t] = ar * y[t-1] + e[t] + ma * e[t-1], and runs are independent.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pstop.models.first_level.design import RunFrame, with_rows
+from pstop.models.first_level.hrf import Floats
+from pstop.models.first_level.regressors import Flags
+
+N_LAGS = 6
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Noise models for voxels to choose from. Voxels that choose alike are solved together."""
+
+    ar: Floats
+    ma: Floats
+
+    @classmethod
+    def single(cls, ar: float = 0, ma: float = 0) -> Self:
+        return cls(np.array([ar], float), np.array([ma], float))
+
+    @classmethod
+    def grid(cls) -> Self:
+        ar, ma = np.meshgrid(np.r_[0:0.95:0.1, 0.95], np.r_[-0.8:0.85:0.1], indexing="ij")
+        ar, ma = ar.ravel().round(2), ma.ravel().round(2)
+        # ar = -ma is white noise, needed once. Negative correlation is allowed only at lag 1.
+        keep = (ar + ma > 0) | ((ar == 0) & (ma >= -0.3))
+        return cls(ar[keep], ma[keep])
+
+    @property
+    def variance(self) -> Floats:
+        """Of the noise, when e has variance 1."""
+        return 1 + (self.ar + self.ma) ** 2 / (1 - self.ar**2)
+
+    def autocorrelation(self, n_lags: int) -> Floats:
+        """(lags from 0, candidates)."""
+        first = self.ar + self.ma / self.variance
+        return np.vstack([np.ones_like(first), first * self.ar ** np.arange(n_lags - 1)[:, None]])
+
+
+class Whitener:
+    """Exact whitening of one run by the Kalman filter, which steps over censored volumes."""
+
+    def __init__(self, candidates: Candidates, censored: Flags) -> None:
+        ar, drive = candidates.ar, candidates.ar + candidates.ma
+        self._ar = ar
+        self._gains, self._scales = np.zeros((2, len(censored), len(ar)))
+        uncertainty = candidates.variance - 1
+        for volume, is_censored in enumerate(censored):
+            innovation_variance = uncertainty + 1
+            if not is_censored:
+                self._gains[volume] = (ar * uncertainty + drive) / innovation_variance
+                self._scales[volume] = np.sqrt(candidates.variance / innovation_variance)
+            explained = self._gains[volume] ** 2 * innovation_variance
+            uncertainty = ar**2 * uncertainty + drive**2 - explained
+
+    def whiten(self, series: NDArray[Any], counts: NDArray[np.intp]) -> None:
+        """In place, on (volumes, columns) in which `counts` columns follow each candidate in turn.
+
+        The noise keeps its variance, and censored volumes become zero.
+        """
+        ar = self._ar.astype(series.dtype).repeat(counts)
+        gains, scales = self._gains.astype(series.dtype), self._scales.astype(series.dtype)
+        prediction = np.zeros_like(ar)
+        for row, gain, scale in zip(series, gains, scales, strict=True):
+            row -= prediction
+            prediction *= ar
+            prediction += gain.repeat(counts) * row
+            row *= scale.repeat(counts)
+
+
+class NoiseMatcher:
+    """Picks the candidate whose residuals would look most like a voxel's.
+
+    Fitting a design removes slow noise, so residuals understate autocorrelation. Each candidate
+    is therefore compared through the autocorrelation that it leaves under this very design.
+    """
+
+    def __init__(
+        self, candidates: Candidates, runs: Sequence[RunFrame], task_basis: Floats
+    ) -> None:
+        self._rows = [rows for _, rows in with_rows(runs)]
+        transfer = _residual_transfer(runs, task_basis)
+        products = transfer @ candidates.autocorrelation(transfer.shape[1])
+        self._expected = (products[1:] / products[0]).astype(np.float32)
+
+    def choose(self, residuals: NDArray[np.float32]) -> NDArray[np.intp]:
+        """A candidate's index for each column of least-squares residuals."""
+        products = np.zeros((N_LAGS + 1, residuals.shape[1]), np.float32)
+        for rows in self._rows:
+            run = residuals[rows]
+            for lag in range(min(N_LAGS + 1, len(run))):
+                products[lag] += np.einsum("tv,tv->v", run[lag:], run[: len(run) - lag])
+        observed = products[1:] / np.maximum(products[0], np.finfo(np.float32).tiny)
+        closeness = observed.T @ self._expected
+        closeness -= (self._expected**2).sum(axis=0) / 2
+        return np.asarray(closeness.argmax(axis=1))
+
+
+def _residual_transfer(runs: Sequence[RunFrame], task_basis: Floats) -> Floats:
+    """(residual lags, noise lags): how much each noise autocovariance adds to each lagged product.
+
+    With residual maker R = K - QQ' (K keeps uncensored volumes) and the symmetric lag matrix S,
+    the expected product is trace(RSR Cov), so the weights are the sums of the diagonals of RSR.
+    Only blocks within a run matter, and their diagonal sums are cross-correlations of columns.
+    """
+    longest = max(len(run.censored) for run in runs)
+    transfer = np.zeros((N_LAGS + 1, longest))
+    for lag in range(N_LAGS + 1):
+        task_gram = sum(task_basis[r].T @ _lagged(task_basis[r], lag) for _, r in with_rows(runs))
+        for run, rows in with_rows(runs):
+            kept = ~run.censored[:, None] * 1.0
+            basis = np.hstack([task_basis[rows], run.nuisance_basis])
+            shifted = _lagged(basis, lag) * kept
+            gram = basis.T @ shifted
+            gram[: task_basis.shape[1], : task_basis.shape[1]] = task_gram
+            transfer[lag, : len(kept)] += _diagonal_sums(basis, basis @ gram - 2 * shifted)
+            if lag < longest:
+                transfer[lag, lag] += (kept * _lagged(kept, lag)).sum()
+    return transfer
+
+
+def _lagged(columns: Floats, lag: int) -> Floats:
+    """The mean of the columns shifted forwards and shifted backwards."""
+    padded = np.pad(columns, [(lag, lag), (0, 0)])
+    return (padded[: len(columns)] + padded[2 * lag :]) / 2
+
+
+def _diagonal_sums(left: Floats, right: Floats) -> Floats:
+    """The entries of `left @ right.T`, summed by their distance from the main diagonal."""
+    size = 2 * len(left)
+    spectrum = np.fft.rfft(left, size, axis=0) * np.fft.rfft(right, size, axis=0).conj()
+    sums = 2 * np.fft.irfft(spectrum.real.sum(axis=1), size)[: len(left)]
+    sums[0] /= 2
+    return sums

@@ -1,0 +1,50 @@
+"""Gaussian smoothing that uses only the voxels inside a mask."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_SD_PER_FWHM = 1 / math.sqrt(8 * math.log(2))
+
+
+class MaskedSmoother:
+    """Turns a volume into its smoothed in-mask values, in `mask.T`'s order (as NIfTI stores them).
+
+    Each value is a weighted mean of in-mask voxels alone, so edges keep their level. The kernel
+    is applied as one matrix product per axis, which is several times as fast as a filter.
+    """
+
+    def __init__(self, mask: NDArray[np.bool_], voxel_sizes: Iterable[float], fwhm: float) -> None:
+        self._box = tuple(slice(axis.min(), axis.max() + 1) for axis in np.nonzero(mask.T))
+        self._inside = np.ascontiguousarray(mask.T[self._box])
+        self._voxels = np.flatnonzero(self._inside)
+        self._kernels = [
+            _kernel(length, fwhm * _SD_PER_FWHM / size)
+            for length, size in zip(self._inside.shape, [*voxel_sizes][::-1], strict=True)
+            if fwhm > 0
+        ]
+        self._normaliser = 1 / self._blur(self._inside.astype(np.float32))
+
+    def __call__(self, volume: NDArray[Any]) -> NDArray[np.float32]:
+        box = np.zeros(self._inside.shape, np.float32)
+        np.copyto(box, volume.T[self._box], where=self._inside)
+        values = self._blur(box)
+        values *= self._normaliser
+        return values
+
+    def _blur(self, box: NDArray[np.float32]) -> NDArray[np.float32]:
+        if self._kernels:
+            along_z, along_y, along_x = self._kernels
+            spare = (along_z @ box.reshape(len(box), -1)).reshape(box.shape)
+            np.matmul(along_y, spare, out=box)
+            flat = (-1, len(along_x))
+            box = np.matmul(box.reshape(flat), along_x, out=spare.reshape(flat))
+        return box.take(self._voxels, mode="clip")
+
+
+def _kernel(length: int, sd: float) -> NDArray[np.float32]:
+    distance = np.abs(np.subtract.outer(np.arange(length), np.arange(length))) / sd
+    return np.where(distance <= 5, np.exp(-(distance**2) / 2), 0).astype(np.float32)
