@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 import pandas as pd
 
-from pstop.config.first_level import FirstLevelSettings
+from pstop.config.first_level import MAX_DURATION, FirstLevelSettings
 from pstop.errors import InputError, suggest
 from pstop.models.first_level.contrasts import Weights, contrast_weights
 from pstop.models.first_level.hrf import Floats, SampledResponses, sample_responses
@@ -34,6 +34,9 @@ class RunFrame:
     def times(self) -> Floats:
         return self.start_time + self.repetition_time * np.arange(len(self.censored), dtype=float)
 
+    def volume_table(self) -> pd.DataFrame:
+        return pd.DataFrame({"run": self.label, "time": self.times, "censored": self.censored * 1})
+
     @cached_property
     def nuisance_basis(self) -> Floats:
         """Orthonormal columns for the baseline and confounds, zero at censored volumes."""
@@ -52,6 +55,10 @@ class Design:
     task: Floats  # (volumes of all runs, regressors)
     space: Subspace  # of the task columns, once the nuisance columns are projected out
     contrasts: dict[str, Floats]
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.regressors) + sum(run.confounds.shape[1] + 1 for run in self.runs)
 
     @property
     def rank(self) -> int:
@@ -76,9 +83,7 @@ class Design:
         blocks = [
             pd.concat(
                 [
-                    pd.DataFrame(
-                        {"run": run.label, "time": run.times, "censored": run.censored * 1}
-                    ),
+                    run.volume_table(),
                     pd.DataFrame(self.task[rows], columns=list(self.regressors)),
                     run.confounds.reset_index(drop=True)
                     .assign(baseline=1.0)
@@ -102,6 +107,29 @@ class Designs:
     @property
     def contrasts(self) -> tuple[str, ...]:
         return tuple(name for model in self.models for name in model.contrasts)
+
+    def collinearity(self) -> pd.DataFrame:
+        """Each contrast's variance inflation factor, with the rank of its design."""
+        rows = [
+            (contrast, model.name, vif, model.rank, model.n_columns, model.residual_df)
+            for model in self.models
+            for contrast, vif in model.variance_inflation().items()
+        ]
+        columns = ["contrast", "model", "vif", "rank", "n_columns", "residual_df"]
+        return pd.DataFrame(rows, columns=columns)
+
+
+def trial_duration(settings: FirstLevelSettings, median: float | None) -> float:
+    """The modelled duration of every trial: the setting, else the median in the events."""
+    if settings.duration is not None:
+        return settings.duration
+    if median is None or not 0 <= median <= MAX_DURATION:
+        found = "no trial duration" if median is None else f"a median duration of {median:g} s"
+        raise InputError(
+            f"The events give {found}. Set first_level.duration to the length of a trial in "
+            f"seconds, from 0 (an impulse) to {MAX_DURATION:g}."
+        )
+    return median
 
 
 def with_rows(runs: Sequence[RunFrame]) -> list[tuple[RunFrame, slice]]:
