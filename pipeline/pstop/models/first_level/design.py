@@ -68,6 +68,12 @@ class Design:
     def residual_df(self) -> int:
         return sum(int((~run.censored).sum()) for run in self.runs) - self.rank
 
+    @property
+    def contrasts_on_basis(self) -> Floats:
+        """(contrasts, rank of the task columns): weights on the coefficients of `space.basis`."""
+        weights = [self.space.on_basis(contrast) for contrast in self.contrasts.values()]
+        return np.reshape(weights, (len(self.contrasts), self.space.rank))
+
     def variance_inflation(self) -> dict[str, float]:
         """Each contrast's variance, over what it would be if no columns were correlated."""
         kept = [self.task[rows][~run.censored] for run, rows in with_rows(self.runs)]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pstop.models.first_level.design import Design, RunFrame, with_rows
 from pstop.models.first_level.hrf import Floats
-from pstop.models.first_level.noise import Candidates, NoiseMatcher, Whitener
+from pstop.models.first_level.noise import Candidates, NoiseMatcher, Whitener, effective_df
 from pstop.models.first_level.subspace import Subspace
 
 Singles = NDArray[np.float32]
@@ -43,7 +43,9 @@ class Glm:
         ]
         gram = np.sum([run.task_gram for run in self._whitened], axis=0)
         self._solvers = [
-            _Solver(design, task_basis, gram) for design in designs if design.contrasts
+            _Solver(design, task_basis, gram, self._candidates)
+            for design in designs
+            if design.contrasts
         ]
         self._readout = np.concatenate([solver.readout for solver in self._solvers], axis=1)
 
@@ -109,12 +111,12 @@ def contrast_variances(design: Design, ar: float = 0, ma: float = 0) -> dict[str
     """Each contrast's sampling variance, under ARMA(1,1) noise of variance 1."""
     noise, basis = Candidates.single(ar, ma), design.space.basis
     runs = [_WhitenedRun(run, basis[rows], noise) for run, rows in with_rows(design.runs)]
-    solver = _Solver(design, basis, np.sum([run.task_gram for run in runs], axis=0))
+    solver = _Solver(design, basis, np.sum([run.task_gram for run in runs], axis=0), noise)
     return dict(zip(design.contrasts, solver.unit_variances[:, 0].tolist(), strict=True))
 
 
-def t_to_z(t: Singles, df: float) -> Singles:
-    """The z with the same tail probability, by Hill's (1970) expansion, for 10 or more df."""
+def t_to_z(t: Singles, df: Singles) -> Singles:
+    """The z with the same tail probability, by Hill's (1970) expansion."""
     a = df - 0.5
     b = 48 * a**2
     y = a * np.log1p(t * t / df)
@@ -142,15 +144,17 @@ class _WhitenedRun:
 class _Solver:
     """One design's results, from scores on a task basis that contains it."""
 
-    def __init__(self, design: Design, task_basis: Floats, gram: Floats) -> None:
+    def __init__(
+        self, design: Design, task_basis: Floats, gram: Floats, candidates: Candidates
+    ) -> None:
         own = design.space.basis.T @ task_basis
         root = _inverse_root(own @ gram @ own.T)
-        weights = np.array([design.space.on_basis(c) for c in design.contrasts.values()])
-        contrasts = weights.reshape(len(design.contrasts), len(own)) @ root.mT
+        contrasts = design.contrasts_on_basis @ root.mT
         orthonormal = root @ own
         self.readout = np.concatenate([contrasts @ orthonormal, orthonormal], 1, dtype=np.float32)
         self.unit_variances = (contrasts**2).sum(axis=2).T
-        self._df = design.residual_df
+        self._residual_df = design.residual_df
+        self._effective_df = effective_df(candidates, design).astype(np.float32)
 
     def solve(
         self, readout: Singles, energy: Singles, counts: NDArray[np.intp]
@@ -159,9 +163,9 @@ class _Solver:
         effect, fitted = np.split(readout, [len(self.unit_variances)])
         # The floor is float32's resolution; it matters only for data without noise.
         unexplained = np.maximum(energy - _sum_of_squares(fitted), 1e-7 * energy + 1e-20)
-        noise_variance = unexplained / self._df
+        noise_variance = unexplained / self._residual_df
         variance = self.unit_variances.astype(np.float32).repeat(counts, axis=1) * noise_variance
-        z = t_to_z(effect / np.sqrt(variance), self._df)
+        z = t_to_z(effect / np.sqrt(variance), self._effective_df.repeat(counts, axis=1))
         return effect, variance, z, np.sqrt(noise_variance)
 
 

@@ -10,11 +10,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pstop.models.first_level.design import RunFrame, with_rows
+from pstop.models.first_level.design import Design, RunFrame, with_rows
 from pstop.models.first_level.hrf import Floats
 from pstop.models.first_level.regressors import Flags
 
 N_LAGS = 6
+MIN_EFFECTIVE_DF = 4
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,35 @@ class NoiseMatcher:
         closeness = observed.T @ self._expected
         closeness -= (self._expected**2).sum(axis=0) / 2
         return np.asarray(closeness.argmax(axis=1))
+
+
+def effective_df(candidates: Candidates, design: Design) -> Floats:
+    """(contrasts, candidates): Satterthwaite's df for a variance that rests on estimated noise.
+
+    A contrast's variance is the noise spectrum, averaged over the frequencies that the contrast
+    uses. Whittle's information, from the frequencies that the design leaves in the residuals,
+    says how well that average is known. The residual df alone gives about 6% false positives.
+    """
+    if len(candidates.ar) == 1:
+        return np.full((len(design.contrasts), 1), float(design.residual_df))
+    size = max(len(run.censored) for run in design.runs)
+    estimators = design.space.basis @ design.contrasts_on_basis.T
+    used, left = np.zeros((size, len(design.contrasts))), np.zeros(size)
+    for run, rows in with_rows(design.runs):
+        fitted = np.hstack([design.space.basis[rows], run.nuisance_basis])
+        used += np.abs(np.fft.fft(estimators[rows], size, axis=0)) ** 2
+        left += (~run.censored).sum() - (np.abs(np.fft.fft(fitted, size, axis=0)) ** 2).sum(axis=1)
+
+    ar, ma = candidates.ar[:, None], candidates.ma[:, None]
+    cosine = np.cos(2 * np.pi * np.arange(size) / size)
+    ar_part, ma_part = 1 - 2 * ar * cosine + ar**2, 1 + 2 * ma * cosine + ma**2
+    # The log spectrum's slopes in its level, ar and ma: (candidates, 3, frequencies).
+    slopes = np.stack([np.ones_like(ar_part), (cosine - ar) / ar_part, (cosine + ma) / ma_part], 1)
+    shares = (ma_part / ar_part)[:, :, None] * used
+    gradient = slopes @ (shares / shares.sum(axis=1, keepdims=True))
+    covariance = np.linalg.pinv((slopes * left / size) @ slopes.mT, rtol=1e-10, hermitian=True)
+    df = 1 / np.einsum("gic,gij,gjc->cg", gradient, covariance, gradient)
+    return np.asarray(np.clip(df, MIN_EFFECTIVE_DF, design.residual_df))
 
 
 def _residual_transfer(runs: Sequence[RunFrame], task_basis: Floats) -> Floats:
