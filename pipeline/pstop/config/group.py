@@ -1,23 +1,77 @@
 """Settings for group inference and regions of interest."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pstop.config.section import Probability, Section
+from pydantic import Field, PositiveFloat, model_validator
+
+from pstop.config.section import Probability, Proportion, Section, SettingsPath
+
+MAX_DRAWS = 1_000_000
+
+Correction = Literal[
+    "cluster_size", "cluster_mass", "tfce", "voxel_fwe", "fdr", "monte_carlo", "fixed_volume"
+]  # fmt: skip
+
+
+class Autocorrelation(Section):
+    """Spatial correlation at r mm: a exp(-r² / 2b²) + (1 - a) exp(-r / c)."""
+
+    a: Proportion
+    b: Annotated[float, Field(gt=0, le=100)]
+    c: Annotated[float, Field(gt=0, le=100)]
 
 
 class GroupSettings(Section):
     """The second-level design and its correction for multiple comparisons."""
 
     column: str | None = None
-    levels: tuple[str, ...] | None = None
+    levels: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     covariates: tuple[str, ...] = ()
-    contrasts: tuple[str, ...] | None = None
+    categorical: tuple[str, ...] = ()
+    contrasts: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     sessions: Literal["average"] | tuple[str, str] | None = None
-    voxel_p: Probability = 0.001
+    variances: Literal["unequal", "equal"] = "unequal"
+    weighting: Literal["none", "precision"] = "none"
+    mask: SettingsPath | None = None
+    min_coverage: Annotated[float, Field(ge=0.5, le=1)] = 0.9
+    correction: Correction = "cluster_size"
+    voxel_p: Annotated[float, Field(gt=0, le=0.1)] = 0.001
     fwe: Probability = 0.05
-    permutations: int = 5000
-    seed: int = 0
+    min_cluster_ul: PositiveFloat | None = None
+    smoothness: Annotated[float, Field(gt=0, le=100)] | Autocorrelation | None = None
+    connectivity: Literal["faces", "edges", "corners"] = "faces"
+    permutations: Annotated[int, Field(ge=1, le=MAX_DRAWS)] = 5000
+    seed: Annotated[int, Field(ge=0)] = 0
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        for key in ("levels", "covariates", "contrasts", "sessions"):
+            values = getattr(self, key)
+            if isinstance(values, tuple) and len(set(values)) < len(values):
+                raise ValueError(f"{key} names a value twice; remove one")
+        if stray := set(self.categorical) - set(self.covariates):
+            raise ValueError(f"categorical names {min(stray)!r}; add it to covariates as well")
+        if self.correction == "fixed_volume" and self.min_cluster_ul is None:
+            raise ValueError("correction = 'fixed_volume' needs min_cluster_ul; set it")
+        return self
 
 
 class RoiSettings(Section):
-    """One region of interest."""
+    """One region of interest: a sphere, a mask, or regions of an atlas image."""
+
+    center: tuple[float, float, float] | None = None
+    radius: Annotated[float, Field(gt=0, le=100)] = 6
+    mask: SettingsPath | None = None
+    threshold: Annotated[float, Field(ge=0)] | None = None
+    atlas: SettingsPath | None = None
+    labels: Annotated[tuple[int, ...], Field(min_length=1)] | None = None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if [self.center, self.mask, self.atlas].count(None) != 2:
+            raise ValueError("give exactly one of center, mask and atlas")
+        if self.labels and not self.atlas:
+            raise ValueError("labels picks regions of an atlas; give the image as atlas")
+        if self.threshold is not None and not self.mask:
+            raise ValueError("threshold applies to a mask; remove it")
+        return self

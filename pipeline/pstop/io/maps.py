@@ -1,0 +1,48 @@
+"""Participants' maps as rows of voxels, in the order of `volume[mask]`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pstop.errors import InputError
+from pstop.io.images import Grid, read_volume
+
+
+@dataclass(frozen=True, eq=False)
+class Voxels:
+    """The voxels of a mask: takes them out of a volume, and puts them back."""
+
+    mask: NDArray[np.bool_]
+
+    @cached_property
+    def _positions(self) -> NDArray[np.intp]:
+        return np.asarray(np.ravel_multi_index(np.nonzero(self.mask), self.mask.shape, order="F"))
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def take(self, volume: NDArray[Any]) -> NDArray[Any]:
+        return volume.ravel(order="F").take(self._positions)
+
+    def volume(self, values: NDArray[Any], outside: float = 0) -> NDArray[Any]:
+        flat = np.full(self.mask.size, outside, values.dtype)
+        flat[self._positions] = values
+        return flat.reshape(self.mask.shape, order="F")
+
+
+def read_on_grid(path: Path, grid: Grid) -> NDArray[Any]:
+    volume, found = read_volume(path)
+    check_grid(str(path), found, grid)
+    return volume
+
+
+def check_grid(name: str, found: Grid, expected: Grid) -> None:
+    if not found.matches(expected):
+        raise InputError(
+            f"{name} is on another voxel grid: {found}, where the others have {expected}. "
+            "Resample it to that grid, or leave the participant out."
+        )

@@ -1,0 +1,1 @@
+"""Second-level models and their correction for multiple comparisons."""
