@@ -51,7 +51,7 @@ class RunSummary(Summary):
 
 
 class NoiseSummary(Summary):
-    """The median voxel's noise: its SD in percent of the mean, and its ARMA(1,1) terms."""
+    """Typical noise: its SD in percent of the mean, and its ARMA(1,1) terms."""
 
     sd: float
     ar: float
@@ -68,5 +68,6 @@ class FitSummary(Summary):
     n_voxels: int = 0
     mean_fd: float | None = None
     noise: NoiseSummary | None = None
+    region_noise: NoiseSummary | None = None  # of the mean signal in 6 mm spheres
     notes: tuple[str, ...] = ()
     exclusions: tuple[Exclusion, ...] = ()

@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pstop.io.images import encode_image, read_volume
 from pstop.io.outputs import VisitOutputs
@@ -93,16 +94,6 @@ def _motion_table(runs: tuple[ScannedRun, ...]) -> pd.DataFrame:
 
 
 def _summarise(plan: FitPlan, maps: Maps | None) -> FitSummary:
-    noise = None
-    if maps:
-        # A voxel of median autocorrelation: the medians of ar and ma need not belong together.
-        sd, ar, ma = maps.noise
-        typical = np.argsort((ar + ma) / (1 - ar), kind="stable")[len(ar) // 2]
-        noise = NoiseSummary(
-            sd=float(np.median(sd)),
-            ar=round(float(ar[typical]), 2),
-            ma=round(float(ma[typical]), 2),
-        )
     models = plan.designs.models if plan.designs else ()
     return FitSummary(
         contrasts=maps.contrasts if maps else (),
@@ -111,7 +102,17 @@ def _summarise(plan: FitPlan, maps: Maps | None) -> FitSummary:
         residual_df={design.name: design.residual_df for design in models},
         n_voxels=int(maps.mask.sum()) if maps else 0,
         mean_fd=mean_displacement(plan.runs or plan.rejected),
-        noise=noise,
+        noise=_typical(maps.noise) if maps else None,
+        region_noise=_typical(maps.region_noise) if maps else None,
         notes=plan.notes,
         exclusions=plan.exclusions,
     )
+
+
+def _typical(noise: NDArray[np.float32]) -> NoiseSummary | None:
+    sd, ar, ma = noise.astype(float)
+    if not len(sd):
+        return None
+    # Both terms come from one voxel, since their medians need not belong together.
+    middle = np.argsort((ar + ma) / (1 - ar), kind="stable")[len(sd) // 2]
+    return NoiseSummary(sd=np.median(sd), ar=round(ar[middle], 2), ma=round(ma[middle], 2))

@@ -20,11 +20,12 @@ from pstop.io.images import Grid, Header, read_header, stream_volumes
 from pstop.io.series import Series, open_series
 from pstop.models.first_level.design import Designs
 from pstop.models.first_level.glm import Glm
-from pstop.models.first_level.smoothing import MaskedSmoother
+from pstop.models.first_level.smoothing import MaskedSmoother, sample_spheres
 from pstop.steps.cost import chunk_width, working_bytes
 from pstop.steps.job import Progress, no_progress
 
 Mask = NDArray[np.bool_]
+Extractor = Callable[[NDArray[Any]], NDArray[np.float32]]
 STATS = ("effect", "variance", "z")
 
 
@@ -49,6 +50,7 @@ class Maps:
     mask: Mask
     contrasts: tuple[str, ...]
     noise: NDArray[np.float32]  # (3, voxels of the mask): SD in percent, ar, ma
+    region_noise: NDArray[np.float32]  # the same for the mean signal of some 6 mm spheres
     _voxels: NDArray[np.intp]
     _values: NDArray[np.float32]  # (stats, contrasts, voxels)
 
@@ -70,22 +72,32 @@ def fit_images(
     """Smooth and fit the runs, which share a grid and are in the order of the designs' runs."""
     grid = sources[0].header.grid
     mask = _acquired(sources, brain)
-    shape = (sum(source.header.n_volumes for source in sources), int(mask.sum()))
-    spare_bytes = resources.mem_gb * 1e9 - working_bytes(*shape, resources.n_cpus)
+    voxels = np.flatnonzero(mask.T)
     smoother = MaskedSmoother(mask, grid.voxel_sizes, settings.smoothing_fwhm)
+    spheres = sample_spheres(mask, grid.voxel_sizes)
+
+    def extract(volume: NDArray[Any]) -> NDArray[np.float32]:
+        # Sphere means are fitted as further voxels: power analysis needs the noise of a region.
+        smoothed = smoother(volume)
+        return np.concatenate([smoothed, smoothed[spheres].mean(axis=1)])
+
+    shape = (sum(source.header.n_volumes for source in sources), len(voxels) + len(spheres))
+    spare_bytes = resources.mem_gb * 1e9 - working_bytes(*shape, resources.n_cpus)
     with open_series(shape, spare_bytes, scratch) as series, worker_threads(resources) as pool:
         glm = pool.submit(Glm, designs.models, settings.noise)
-        _read_series(sources, smoother, series, pool, resources.n_cpus, progress)
+        _read_series(sources, extract, series, pool, resources.n_cpus, progress)
         values, noise, valid = _fit_series(glm.result(), series, shape, pool, progress)
+    noise, region_noise = np.split(noise, [len(voxels)], axis=1)
+    valid, valid_regions = np.split(valid, [len(voxels)])
     if valid.mean() < 0.5:
         raise InputError(
             f"{sources[0].name}: most voxels in the mask are constant or have a mean of zero or "
             "less, so they have no percent signal change. Give images that were not demeaned or "
             "standardised, and their brain mask."
         )
-    voxels = np.flatnonzero(mask.T)
     mask[np.unravel_index(voxels[~valid], mask.shape, order="F")] = False
-    return Maps(grid, mask, designs.contrasts, noise[:, valid], voxels, values)
+    noises = noise[:, valid], region_noise[:, valid_regions]
+    return Maps(grid, mask, designs.contrasts, *noises, voxels, values[..., : len(voxels)])
 
 
 @contextmanager
@@ -122,11 +134,11 @@ class _RunReader:
         self._volumes: Iterator[tuple[int, NDArray[Any]]] = enumerate(source.volumes())
         self._lock = threading.Lock()
 
-    def drain(self, smoother: MaskedSmoother, series: Series, tick: Callable[[], None]) -> None:
+    def drain(self, extract: Extractor, series: Series, tick: Callable[[], None]) -> None:
         while numbered := self._next():
             index, volume = numbered
             with np.errstate(invalid="ignore", over="ignore"):
-                values = self._source.header.scaled(smoother(volume))
+                values = self._source.header.scaled(extract(volume))
             if not np.isfinite(values).all():
                 raise InputError(
                     f"{self._source.name}: volume {index + 1} has NaN or infinite values inside "
@@ -146,7 +158,7 @@ class _RunReader:
 
 def _read_series(
     sources: Sequence[BoldSource],
-    smoother: MaskedSmoother,
+    extract: Extractor,
     series: Series,
     pool: ThreadPoolExecutor,
     n_threads: int,
@@ -158,7 +170,7 @@ def _read_series(
 
     def drain(reader: _RunReader) -> None:
         with closing(reader):
-            reader.drain(smoother, series, lambda: progress("Reading", next(done), total))
+            reader.drain(extract, series, lambda: progress("Reading", next(done), total))
 
     try:
         # Each run gets a thread first; threads left over then help with the unfinished ones.

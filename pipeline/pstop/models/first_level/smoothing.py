@@ -1,4 +1,4 @@
-"""Gaussian smoothing that uses only the voxels inside a mask."""
+"""Spatial averages that use only the voxels inside a mask."""
 
 import math
 from collections.abc import Iterable
@@ -43,6 +43,21 @@ class MaskedSmoother:
             flat = (-1, len(along_x))
             box = np.matmul(box.reshape(flat), along_x, out=spare.reshape(flat))
         return box.take(self._voxels, mode="clip")
+
+
+def sample_spheres(
+    mask: NDArray[np.bool_], voxel_sizes: NDArray[np.float64], radius: float = 6, limit: int = 64
+) -> NDArray[np.intp]:
+    """(spheres, voxels): places in a smoother's output of spheres spread through the mask."""
+    reach = (radius // voxel_sizes[::-1]).astype(int)
+    offsets = np.argwhere(np.ones(2 * reach + 1)) - reach
+    offsets = offsets[np.linalg.norm(offsets * voxel_sizes[::-1], axis=1) <= radius]
+    padded = np.pad(mask.T, [(steps, steps) for steps in reach])
+    inside = np.flatnonzero(padded)
+    centres = inside[:: max(1, len(inside) // (2 * limit))]
+    members = centres[:, None] + offsets @ np.cumprod([1, *padded.shape[:0:-1]])[::-1]
+    whole = members[padded.ravel()[members].all(axis=1)]
+    return np.searchsorted(inside, whole[:: 1 + len(whole) // limit])
 
 
 def _kernel(length: int, sd: float) -> NDArray[np.float32]:
