@@ -1,18 +1,35 @@
 """Settings for the learner and the behavioural statistics."""
 
-from pydantic import PositiveFloat
+from typing import Annotated, Literal
 
-from pstop.config.section import Probability, Proportion, Section
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+
+from pstop.config.section import Probability, Proportion, Section, SettingsPath
+
+LearnerName = Literal["dbm", "delta", "previous", "fixed"]
+Parameter = Literal["alpha", "prior_mean", "prior_scale", "delay_ratio"]
 
 
 class LearnerSettings(Section):
     """The model that turns a trial sequence into beliefs."""
 
+    model: LearnerName = "dbm"
     alpha: Proportion = 0.8
     prior_mean: Probability = 0.25
-    prior_scale: PositiveFloat = 10
+    prior_scale: Annotated[float, Field(ge=0.001, le=1e6)] = 10
+    learning_rate: Proportion = 0.1
     carry_over: bool = False
+    delay_q: NonNegativeFloat = 0.03
+    delay_r: PositiveFloat = 0.15
+    delay_prior_mean: Annotated[float, Field(ge=0, le=10)] = 0.35
+    delay_prior_variance: NonNegativeFloat = 1
+    rivals: tuple[LearnerName, ...] = ()
+    plugin: SettingsPath | None = None
 
 
 class BehaviorSettings(Section):
     """The behavioural statistics."""
+
+    characteristics: tuple[str, ...] | None = None
+    fit: tuple[Parameter, ...] = ("alpha", "delay_ratio")
+    seed: NonNegativeInt = 0

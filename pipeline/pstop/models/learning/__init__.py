@@ -1,0 +1,1 @@
+"""Learners: from a sequence of trials to what the participant expects."""
