@@ -1,0 +1,29 @@
+"""The independent race between a go and a stop process."""
+
+import numpy as np
+
+from pstop.config.planning import RaceSettings
+from pstop.models.stopping.observer import Floats
+from pstop.models.stopping.trials import Responses
+
+_FASTEST = 0.1  # seconds; no response to a cue comes sooner
+
+
+def race(go_finish: Floats, stop_finish: Floats) -> Floats:
+    """The go finishing time, or NaN where the stop process wins. A NaN never finishes."""
+    return np.where(stop_finish <= go_finish, np.nan, go_finish)
+
+
+def simulate_race(
+    settings: RaceSettings, slowing: Floats, delays: Floats, rng: np.random.Generator
+) -> Responses:
+    """Trials with ex-Gaussian go times whose mean is `go_rt + slowing`; NaN delays on go trials."""
+    n = len(delays)
+    spread = rng.normal(0, settings.go_sd, n) + settings.go_tau * (rng.exponential(size=n) - 1)
+    go_finish = np.maximum(settings.go_rt + slowing + spread, _FASTEST)
+    go_finish[(go_finish > settings.deadline) | (rng.random(n) < settings.omission_rate)] = np.nan
+    stop_finish = delays + np.maximum(rng.normal(settings.ssrt, settings.ssrt_sd, n), 0)
+    response_time = race(go_finish, stop_finish)
+    withheld = np.isnan(response_time)
+    correct = ~withheld & (rng.random(n) >= settings.error_rate)
+    return Responses(response_time, correct, np.where(withheld, stop_finish, np.nan))
