@@ -3,36 +3,46 @@
 from __future__ import annotations
 
 import json
-import uuid
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import pandas as pd
 
+Announce = Callable[[Path, Path, bytes], None]  # the file, its temporary name, its content
+
 
 class Writer:
-    """Writes each file whole or not at all, and remembers what it wrote. Safe across threads."""
+    """Writes each file whole or not at all, and remembers what it wrote. Safe across threads.
 
-    def __init__(self) -> None:
+    `announce` hears of each file before any of it is on disk, so that whatever a killed job leaves
+    behind can be found again.
+    """
+
+    def __init__(self, announce: Announce | None = None) -> None:
         self.written: list[Path] = []
+        self._announce = announce
 
     def write_bytes(self, path: Path, content: bytes) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+        partial = path.with_name(f".{os.urandom(8).hex()}.partial")
+        if self._announce:
+            self._announce(path, partial, content)
         try:
             partial.write_bytes(content)
             partial.replace(path)
-        finally:
+        except BaseException:
             partial.unlink(missing_ok=True)
+            raise
         self.written.append(path)
 
     def write_text(self, path: Path, text: str) -> None:
         self.write_bytes(path, text.encode())
 
     def write_json(self, path: Path, content: object) -> None:
-        self.write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+        self.write_bytes(path, encode_json(content))
 
     def write_table(self, path: Path, table: pd.DataFrame, columns: Mapping[str, str]) -> None:
         """Write a TSV file, and a sidecar with the description in `columns` of each column."""
@@ -42,3 +52,7 @@ class Writer:
         self.write_text(path, text)
         sidecar = {name: {"Description": columns[name]} for name in table.columns}
         self.write_json(path.with_suffix(".json"), sidecar)
+
+
+def encode_json(content: object) -> bytes:
+    return (json.dumps(content, indent=2, allow_nan=False) + "\n").encode()

@@ -1,0 +1,80 @@
+"""The cores and memory that this process has been given, which may be less than the host has."""
+
+import math
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pstop.config.resources import Resources
+
+_SCHEDULER_CPUS = (
+    "SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS", "NCPUS", "PBS_NUM_PPN",
+    "LSB_DJOB_NUMPROC",
+)  # fmt: skip
+_THREAD_COUNTS = (
+    "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS",
+)  # fmt: skip
+_CGROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+_MEBIBYTE = 2**20
+
+
+def allocation(n_cpus: int | None = None, mem_gb: float | None = None) -> Resources:
+    """What the user asked for, or else the smallest limit that applies."""
+    return Resources(n_cpus or min(_cpu_limits()), mem_gb or min(_memory_limits()) / 1e9)
+
+
+def limit_threads(n_threads: int) -> None:
+    """Hold BLAS and OpenMP to a thread count, whether they are loaded already or later."""
+    wanted = dict.fromkeys(_THREAD_COUNTS, str(n_threads))
+    os.environ.update(wanted)
+    if "numpy" in sys.modules:
+        from threadpoolctl import threadpool_limits
+
+        threadpool_limits(n_threads)
+
+
+def _cpu_limits() -> Iterator[int]:
+    yield len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    yield from filter(None, map(_number_in, _SCHEDULER_CPUS))
+    for folder in _cgroup_folders("cpu"):
+        words = _words(folder / "cpu.max") or (
+            _words(folder / "cpu.cfs_quota_us") + _words(folder / "cpu.cfs_period_us")
+        )
+        if words and words[0].isdigit():
+            yield math.ceil(int(words[0]) / int(words[1]))
+
+
+def _memory_limits() -> Iterator[float]:
+    import psutil
+
+    yield psutil.virtual_memory().available
+    if per_node := _number_in("SLURM_MEM_PER_NODE"):
+        yield per_node * _MEBIBYTE
+    elif per_cpu := _number_in("SLURM_MEM_PER_CPU"):
+        yield per_cpu * _MEBIBYTE * (_number_in("SLURM_CPUS_ON_NODE") or 1)
+    for folder in _cgroup_folders("memory"):
+        words = _words(folder / "memory.max") + _words(folder / "memory.limit_in_bytes")
+        yield from (int(word) for word in words if word.isdigit())
+
+
+def _cgroup_folders(controller: str) -> Iterator[Path]:
+    """This process's control group and those above it, in the layouts of versions 2 and 1."""
+    for line in _words(_MEMBERSHIP):
+        controllers, _, path = line.partition(":")[2].partition(":")
+        if not controllers or controller in controllers.split(","):
+            group = Path(path.lstrip("/"))
+            yield from (_CGROUPS / controllers / part for part in (group, *group.parents))
+
+
+def _words(path: Path) -> list[str]:
+    with suppress(OSError):
+        return path.read_text().split()
+    return []
+
+
+def _number_in(variable: str) -> int | None:
+    value = os.environ.get(variable, "")
+    return int(value) if value.isdigit() else None

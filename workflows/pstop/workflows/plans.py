@@ -1,0 +1,160 @@
+"""From a command line to the study, and to the stages that its level has to bring up to date."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pstop.config.load import load_settings
+from pstop.config.settings import Settings
+from pstop.errors import InputError
+from pstop.io.bids import find_study
+from pstop.io.provenance import require_own_folder
+from pstop.io.study import Study, Visit
+from pstop.workflows.console import bulleted, count
+from pstop.workflows.stages import (
+    BEHAVIOR,
+    EXCLUSIONS,
+    FIT,
+    GROUP_MAPS,
+    GROUP_STAGES,
+    IMAGING_STAGES,
+    PREDICTION,
+    REPORT,
+    ROIS,
+    TRIALS,
+    VISIT_STAGES,
+    Stage,
+    configured,
+)
+from pstop.workflows.state import Survey, ledger_of
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for."""
+
+    level: str
+    bids_dir: Path
+    out_dir: Path
+    config: tuple[str, ...] = ()
+    derivatives: Path | None = None
+    participants: tuple[str, ...] = ()
+    sessions: tuple[str, ...] = ()
+    task: str | None = None
+    space: str | None = None
+    work_dir: Path | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    survey: Survey
+    stages: tuple[Stage, ...]
+
+
+def plan_level(request: Request) -> Plan:
+    """Find the study and choose the stages, refusing what cannot succeed. Writes nothing."""
+    survey = survey_study(request)
+    _require_separate_folders(request, survey.study)
+    if request.level == "participant":
+        return Plan(survey, VISIT_STAGES)
+    if request.level == "all":
+        return Plan(survey, configured(VISIT_STAGES + GROUP_STAGES, survey.study.settings))
+    if request.level == "behavior":
+        return Plan(_without_stale_imaging(survey), (TRIALS, EXCLUSIONS, BEHAVIOR, REPORT))
+    if request.level == "group":
+        stages: tuple[Stage, ...] = (EXCLUSIONS, BEHAVIOR, GROUP_MAPS, ROIS, REPORT)
+    else:
+        stages = _prediction_stages(survey)
+    _require_participant_outputs(survey)
+    return Plan(survey, (*(s for s in VISIT_STAGES if not survey.is_done(s)), *stages))
+
+
+def survey_study(request: Request) -> Survey:
+    """Levels that fit no participant take the space from the fits, and can do without images."""
+    settings = load_settings(request.config)
+    require_own_folder(request.out_dir)
+    if request.level in ("participant", "all"):
+        return Survey(*find_requested(request, settings, needs_images=True))
+    study, visits = find_requested(request, settings, needs_images=False)
+    space = (study.space if request.space else None) or _fitted_space(study, visits) or study.space
+    if space != study.space:
+        study, visits = find_requested(replace(request, space=space), settings, needs_images=False)
+    return Survey(replace(study, space=space), visits, images_may_be_gone=True)
+
+
+def find_requested(
+    request: Request, settings: Settings, *, needs_images: bool
+) -> tuple[Study, tuple[Visit, ...]]:
+    return find_study(
+        request.bids_dir,
+        request.out_dir,
+        settings,
+        derivatives=request.derivatives,
+        participants=request.participants,
+        sessions=request.sessions,
+        task=request.task,
+        space=request.space,
+        needs_images=needs_images,
+    )
+
+
+def _fitted_space(study: Study, visits: tuple[Visit, ...]) -> str | None:
+    records = (ledger_of(study, FIT, visit).record() for visit in visits)
+    return next((record["basis"]["space"] for record in records if record), None)
+
+
+def _require_separate_folders(request: Request, study: Study) -> None:
+    for source in filter(None, (study.bids_dir, study.derivatives)):
+        for folder in filter(None, (request.out_dir, request.work_dir)):
+            if folder.is_relative_to(source) and (
+                folder == source or folder.relative_to(source).parts[0].startswith("sub-")
+            ):
+                raise InputError(
+                    f"{folder} holds input data, which pstop never writes into. Choose another "
+                    f"folder, such as {study.bids_dir / 'derivatives' / 'pstop'}."
+                )
+
+
+def _without_stale_imaging(survey: Survey) -> Survey:
+    """Steps ignore imaging results in a study that has no space; the files stay as they are."""
+    made = [s for s in IMAGING_STAGES if s.per_visit or ledger_of(survey.study, s).exists()]
+    if all(map(survey.is_done, made)):
+        return survey
+    return Survey(replace(survey.study, space=None), survey.visits)
+
+
+def _prediction_stages(survey: Survey) -> tuple[Stage, ...]:
+    """The report also shows the group level's results, so any that exist are kept up to date."""
+    if not survey.study.settings.predict.outcome:
+        raise InputError(
+            "There is no outcome to predict. Set predict.outcome to a two-valued column of "
+            "participants.tsv, in a file given with --config."
+        )
+    return tuple(
+        stage
+        for stage in GROUP_STAGES
+        if stage in (EXCLUSIONS, PREDICTION, REPORT) or ledger_of(survey.study, stage).exists()
+    )
+
+
+def _require_participant_outputs(survey: Survey) -> None:
+    """Visits with nothing to fit need no participant job: the group level lists them itself."""
+    sees_images = any(run.bold for visit in survey.visits for run in visit.runs)
+    blocking = [
+        visit for visit in survey.unfinished(FIT) if not sees_images or _has_data(survey, visit)
+    ]
+    if blocking:
+        raise InputError(
+            f"The first level is not up to date for {count(len(blocking), 'participant')} in "
+            f"{survey.study.out_dir}:\n"
+            f"{bulleted([f'{visit.name}: {survey.visit_state(visit)}' for visit in blocking])}\n"
+            "Run the participant level with the same --config as this command, or list them "
+            "under exclude.participants."
+        )
+
+
+def _has_data(survey: Survey, visit: Visit) -> bool:
+    ledger = ledger_of(survey.study, FIT, visit)
+    had_images = any(
+        note and note["basis"]["inputs"] for note in (ledger.record(), ledger.attempt())
+    )
+    return had_images or any(run.bold and run.events for run in visit.runs)

@@ -1,0 +1,200 @@
+"""A local run: the stages that are not done, within the cores and memory that were given."""
+
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+from pstop.config.resources import Resources
+from pstop.errors import InputError
+from pstop.io.records import locked
+from pstop.io.study import Visit
+from pstop.steps.job import no_progress
+from pstop.workflows.basis import outputs_digest
+from pstop.workflows.console import bulleted, count, progress_bar, say
+from pstop.workflows.failures import Failure, RunFailed
+from pstop.workflows.pool import Killed, Pool
+from pstop.workflows.stages import PREDICTION, REPORT, TRIALS, VISIT_STAGES, Stage
+from pstop.workflows.state import Survey, ledger_of, lock_of
+from pstop.workflows.tasks import StageTask, VisitTask, note_failure
+
+_PROCESS_GB = 0.15  # an interpreter with its libraries
+_TRIALS_PER_WORKER = 20  # fewer are done sooner than a further worker can start
+
+
+def run_stages(
+    survey: Survey, stages: Sequence[Stage], resources: Resources, work_dir: Path | None
+) -> None:
+    """Bring the stages up to date. With nothing to do, this starts no process and no Nipype."""
+    pending = [stage for stage in stages if not survey.is_done(stage)]
+    if not pending:
+        say("Everything is up to date.")
+        return
+    with closing(Pool()) as pool, _private_folder(work_dir) as folder, ExitStack() as locks:
+        pool.prepare([stage.module for stage in pending if stage.per_visit] or [pending[0].module])
+        from pstop.workflows.graph import run_workflow
+
+        runner = _Runner(survey, stages, resources, pool, locks)
+        run_workflow(stages, [visit.name for visit in survey.visits], folder, runner.run_stage)
+        runner.require_no_failures()
+
+
+def share_out(resources: Resources, n_tasks: int, task_gb: float) -> tuple[int, Resources]:
+    """How many tasks can run at once, and what each of them may use."""
+    spare_gb = max(resources.mem_gb - _PROCESS_GB, resources.mem_gb / 2)
+    width = max(1, min(resources.n_cpus, n_tasks, int(spare_gb / task_gb)))
+    return width, Resources(resources.n_cpus // width, spare_gb / width)
+
+
+class _Runner:
+    def __init__(
+        self,
+        survey: Survey,
+        stages: Sequence[Stage],
+        resources: Resources,
+        pool: Pool,
+        locks: ExitStack,
+    ) -> None:
+        self._survey = survey
+        self._stages = {stage.name: stage for stage in stages}
+        self._resources = resources
+        self._pool = pool
+        self._locks = locks
+        self._holds_group_lock = False
+        self._failures: dict[str, Failure] = {}
+
+    def run_stage(self, name: str, visits: list[str]) -> list[str]:
+        stage = self._stages[name]
+        if stage.per_visit:
+            wanted = set(visits)
+            self._run_visits(stage, [v for v in self._survey.unfinished(stage) if v.name in wanted])
+        else:
+            self.require_no_failures()
+            self._run_group(stage)
+        return [visit for visit in visits if visit not in self._failures]
+
+    def require_no_failures(self) -> None:
+        if not self._failures:
+            return
+        waits = " The group level waits for them." if REPORT.name in self._stages else ""
+        raise RunFailed(
+            f"{count(len(self._failures), 'participant')} failed:\n"
+            f"{bulleted(sorted(self._failures))}\n"
+            "Fix the cause, or list them under exclude.participants, then run the same command "
+            f"again.{waits}",
+            bad_input=all(failure.bad_input for failure in self._failures.values()),
+        )
+
+    def _run_visits(self, stage: Stage, visits: list[Visit]) -> None:
+        if not visits:
+            return
+        study, started = self._survey.study, time.monotonic()
+        width, share = self._share(stage, visits)
+        tasks = [VisitTask(stage, study, visit, share) for visit in visits]
+        with progress_bar(stage.title) as show:
+            outcomes = self._pool.run(tasks, width, show if len(tasks) == 1 else no_progress)
+            for done, (index, failure) in enumerate(outcomes, start=1):
+                visit = visits[index]
+                self._survey.forget(visit)
+                if failure:
+                    self._failures[visit.name] = self._announce(failure, stage, visit)
+                show("", done, len(tasks))
+        finished = sum(visit.name not in self._failures for visit in visits)
+        say(f"{stage.title}: {finished} of {len(visits)} made in {_since(started)}.")
+
+    def _share(self, stage: Stage, visits: list[Visit]) -> tuple[int, Resources]:
+        if stage == TRIALS:
+            return share_out(self._resources, len(visits) // _TRIALS_PER_WORKER, _PROCESS_GB)
+        from pstop.steps.cost import estimate_cost
+
+        needs = [_PROCESS_GB]
+        for visit in visits:
+            with suppress(InputError):  # its own task reports the broken image
+                needs.append(estimate_cost(visit).mem_gb)
+        return share_out(self._resources, len(visits), max(needs))
+
+    def _run_group(self, stage: Stage) -> None:
+        survey, study = self._survey, self._survey.study
+        self._take_group_lock()
+        if stage == REPORT and study.space and not survey.state(PREDICTION).is_done:
+            retire_prediction(survey)
+        if survey.state(stage).is_done:
+            return
+        # From here on, an existing report would disagree with the tables beside it.
+        ledger_of(study, REPORT).retire()
+        started = time.monotonic()
+        _, share = share_out(self._resources, 1, _PROCESS_GB)
+        task = StageTask(stage, study, survey.visits, share, survey.state(stage).basis)
+        with progress_bar(stage.title) as show:
+            ((_, failure),) = self._pool.run([task], 1, show)
+        survey.forget()
+        if failure:
+            self._announce(failure, stage, None)
+            raise RunFailed(f"{stage.title} failed.", bad_input=failure.bad_input)
+        if stage == REPORT:
+            self._require_steady_participants()
+        say(f"{stage.title}: made in {_since(started)}.")
+
+    def _take_group_lock(self) -> None:
+        if not self._holds_group_lock:
+            self._locks.enter_context(locked(lock_of(self._survey.study)))
+            self._holds_group_lock = True
+            self._survey.forget()
+            self._require_steady_participants()
+
+    def _require_steady_participants(self) -> None:
+        """The group lock does not keep other jobs from redoing a participant in the meantime."""
+        survey = self._survey
+        for stage in VISIT_STAGES if survey.study.space else (TRIALS,):
+            for visit in survey.visits:
+                state, ledger = survey.state(stage, visit), ledger_of(survey.study, stage, visit)
+                then, now = state.record if state.is_done else None, ledger.record()
+                if (
+                    not (then and now)
+                    or ledger.is_open
+                    or outputs_digest(then) != outputs_digest(now)
+                ):
+                    ledger_of(survey.study, REPORT).retire()
+                    raise RunFailed(
+                        f"The inputs or results of {visit.name} changed during this run. "
+                        "Run the same command again once other jobs have ended.",
+                    )
+
+    def _announce(self, failure: Failure, stage: Stage, visit: Visit | None) -> Failure:
+        if isinstance(failure, Killed):
+            failure = note_failure(ledger_of(self._survey.study, stage, visit), failure)
+        details = (
+            f"\n  Details are in {failure.log}" if failure.log and not failure.bad_input else ""
+        )
+        say(f"{visit.name if visit else stage.title}: {failure.reason}{details}")
+        return failure
+
+
+def retire_prediction(survey: Survey) -> None:
+    ledger = ledger_of(survey.study, PREDICTION)
+    if ledger.exists():
+        ledger.retire()
+        survey.forget()
+        say("Removed an earlier prediction, which these settings and results no longer give.")
+
+
+@contextmanager
+def _private_folder(work_dir: Path | None) -> Iterator[Path]:
+    """A folder for this run alone, since Nipype has no lock on a work folder."""
+    if work_dir is None:
+        with tempfile.TemporaryDirectory(prefix="pstop-") as folder:
+            yield Path(folder)
+        return
+    try:
+        work_dir.mkdir(parents=True, exist_ok=True)
+        folder = tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=work_dir)
+    except (PermissionError, FileExistsError, NotADirectoryError) as error:
+        raise InputError(
+            f"{work_dir} cannot be the work folder ({error.strerror}). Choose another --work-dir."
+        ) from None
+    yield Path(folder)
+
+
+def _since(started: float) -> str:
+    return f"{time.monotonic() - started:.1f} s"

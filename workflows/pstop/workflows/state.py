@@ -1,0 +1,137 @@
+"""How far each stage has come, judged from the files on disk."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from pstop.io.records import Json, Ledger, is_locked
+from pstop.io.study import Study, Visit
+from pstop.workflows.basis import (
+    difference,
+    digest,
+    input_identities,
+    outputs_digest,
+    shared_basis,
+)
+from pstop.workflows.stages import FIT, IMAGING_STAGES, REPORT, TRIALS, Stage
+
+
+class Condition(StrEnum):
+    DONE = "done"
+    RUNNING = "running"
+    STALE = "stale"
+    FAILED = "failed"
+    MISSING = "missing"
+
+
+@dataclass(frozen=True)
+class State:
+    """One stage, for one visit or for the group."""
+
+    condition: Condition
+    basis: Json  # what a run would start from now
+    record: Json | None
+    reason: str = ""
+    log: Path | None = None
+    bad_input: bool = False
+
+    @property
+    def is_done(self) -> bool:
+        return self.condition is Condition.DONE
+
+    def __str__(self) -> str:
+        return f"{self.condition} ({self.reason})" if self.reason else self.condition
+
+
+def ledger_of(study: Study, stage: Stage, visit: Visit | None = None) -> Ledger:
+    if visit is None:
+        return Ledger(study.out_dir, study.out_dir / "log", stage.name)
+    outputs = study.outputs_of(visit)
+    return Ledger(study.out_dir, outputs.folder / "log", f"{outputs.stem}_{stage.name}")
+
+
+def lock_of(study: Study, visit: Visit | None = None) -> Path:
+    """One lock covers all stages of a visit, and another all those of the group."""
+    return ledger_of(study, FIT, visit).folder / ".lock"
+
+
+class Survey:
+    """The states of a study's stages. Each is read once, until it is forgotten."""
+
+    def __init__(
+        self, study: Study, visits: tuple[Visit, ...], *, images_may_be_gone: bool = False
+    ) -> None:
+        self.study = study
+        self.visits = visits
+        self._images_may_be_gone = images_may_be_gone
+        self._shared: dict[str, Json] = {}
+        self._states: dict[tuple[str, str | None], State] = {}
+
+    def state(self, stage: Stage, visit: Visit | None = None) -> State:
+        key = (stage.name, visit.name if visit else None)
+        if key not in self._states:
+            self._states[key] = self._read_state(stage, visit)
+        return self._states[key]
+
+    def forget(self, visit: Visit | None = None) -> None:
+        """Read the visit's states again when next asked, and the group's, which rest on them."""
+        for stage in REPORT, *REPORT.after:
+            self._states.pop((stage.name, None), None)
+            self._states.pop((stage.name, visit.name if visit else None), None)
+
+    def unfinished(self, stage: Stage) -> list[Visit]:
+        return [visit for visit in self.visits if not self.state(stage, visit).is_done]
+
+    def is_done(self, stage: Stage) -> bool:
+        return not self.unfinished(stage) if stage.per_visit else self.state(stage).is_done
+
+    def visit_state(self, visit: Visit) -> State:
+        """The state of the visit's first stage that is not done, or else of its last."""
+        trials = self.state(TRIALS, visit)
+        return self.state(FIT, visit) if trials.is_done and self.study.space else trials
+
+    def _shared_basis(self, stage: Stage) -> Json:
+        if stage.name not in self._shared:
+            self._shared[stage.name] = shared_basis(self.study, stage)
+        return self._shared[stage.name]
+
+    def _read_state(self, stage: Stage, visit: Visit | None) -> State:
+        ledger = ledger_of(self.study, stage, visit)
+        record = ledger.record()
+        basis = self._shared_basis(stage) | {
+            "inputs": input_identities(self.study, stage, visit),
+            "upstream": {
+                earlier.name: self._results_digest(earlier, visit)
+                for earlier in stage.after
+                if self.study.space or earlier not in IMAGING_STAGES
+            },
+        }
+        reason = None
+        if record:
+            lenient = self._images_may_be_gone and stage == FIT
+            reason = difference(record["basis"], basis, images_may_be_gone=lenient)
+            if not (reason := reason or ledger.damage(record)):
+                return State(Condition.DONE, basis, record)
+        if attempt := ledger.attempt():
+            return self._attempted(ledger, attempt, basis, record, visit)
+        return State(Condition.STALE if record else Condition.MISSING, basis, record, reason or "")
+
+    def _attempted(
+        self, ledger: Ledger, attempt: Json, basis: Json, record: Json | None, visit: Visit | None
+    ) -> State:
+        if "error" not in attempt and is_locked(lock_of(self.study, visit)):
+            return State(Condition.RUNNING, basis, record)
+        if change := difference(
+            attempt["basis"], basis, images_may_be_gone=self._images_may_be_gone
+        ):
+            return State(Condition.STALE, basis, record, f"it failed, and since then {change}")
+        reason = attempt.get("error", "it was interrupted or killed before it finished")
+        log = ledger.log_file if ledger.log_file.exists() else None
+        return State(Condition.FAILED, basis, record, reason, log, attempt.get("bad_input", False))
+
+    def _results_digest(self, stage: Stage, visit: Visit | None) -> str | None:
+        """What a later stage would read of this one; None unless it is done."""
+        if stage.per_visit and visit is None:
+            return digest([(each.name, self._results_digest(stage, each)) for each in self.visits])
+        state = self.state(stage, visit)
+        return outputs_digest(state.record) if state.is_done and state.record else None

@@ -1,0 +1,90 @@
+"""The work that a worker process does: one stage, with its journal and its record."""
+
+import pkgutil
+import time
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from pstop.config.resources import Resources
+from pstop.errors import InputError
+from pstop.io.outputs import FORMAT_VERSION
+from pstop.io.provenance import loaded_versions
+from pstop.io.records import Json, Ledger, locked
+from pstop.io.study import Study, Visit
+from pstop.steps.job import Job, Progress
+from pstop.workflows.allocation import limit_threads
+from pstop.workflows.failures import Failure, explain
+from pstop.workflows.stages import Stage
+from pstop.workflows.state import Survey, ledger_of, lock_of
+
+
+@dataclass(frozen=True)
+class VisitTask:
+    stage: Stage
+    study: Study
+    visit: Visit
+    resources: Resources
+
+    def __call__(self, progress: Progress) -> Failure | None:
+        """Look again once the lock is held: another job may have done or undone some of this."""
+        try:
+            with locked(lock_of(self.study, self.visit)):
+                return self._catch_up(progress)
+        except OSError as error:
+            return Failure(explain(error))
+
+    def _catch_up(self, progress: Progress) -> Failure | None:
+        for stage in (*self.stage.after, self.stage):
+            state = Survey(self.study, (self.visit,)).state(stage, self.visit)
+            if not state.is_done:
+                task = StageTask(stage, self.study, self.visit, self.resources, state.basis)
+                if failure := task(progress):
+                    return failure
+        return None
+
+
+@dataclass(frozen=True)
+class StageTask:
+    """A stage that is known to be needed, under a lock that the caller holds."""
+
+    stage: Stage
+    study: Study
+    subject: Visit | tuple[Visit, ...]
+    resources: Resources
+    basis: Json
+
+    def __call__(self, progress: Progress) -> Failure | None:
+        visit = self.subject if isinstance(self.subject, Visit) else None
+        ledger = ledger_of(self.study, self.stage, visit)
+        try:
+            ledger.note_attempt({"basis": self.basis})
+            self._run(ledger, progress)
+        except Exception as error:
+            failure = Failure(explain(error), isinstance(error, InputError))
+            return note_failure(ledger, failure, traceback.format_exc())
+        return None
+
+    def _run(self, ledger: Ledger, progress: Progress) -> None:
+        step = pkgutil.resolve_name(self.stage.step)
+        limit_threads(self.resources.n_cpus)
+        record = {"format_version": FORMAT_VERSION, "stage": self.stage.name, "basis": self.basis}
+        started = time.monotonic()
+        with ledger.writing(record) as writer:
+            step(Job(self.study, self.resources, writer, progress), self.subject)
+            record |= {
+                "versions": loaded_versions(),
+                "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+                "seconds": round(time.monotonic() - started, 3),
+            }
+
+
+def note_failure(ledger: Ledger, failure: Failure, details: str = "") -> Failure:
+    """Keep the reason for the status view. On a full disk there may be no room for it."""
+    with suppress(OSError):
+        if attempt := ledger.attempt():
+            ledger.note_attempt(attempt | {"error": failure.reason, "bad_input": failure.bad_input})
+        ledger.log_file.write_text(f"{failure.reason}\n\n{details}", "utf-8", "backslashreplace")
+        return Failure(failure.reason, failure.bad_input, ledger.log_file)
+    return failure
