@@ -2,13 +2,13 @@
 
 import numpy as np
 import pandas as pd
-from pstop.models.learning.beliefs import add_beliefs
 from scipy import signal, stats
 
 from pstop.config.behavior import LearnerSettings
 from pstop.config.first_level import FirstLevelSettings
 from pstop.models.first_level.design import RunFrame, build_designs
 from pstop.models.first_level.glm import Glm
+from pstop.models.learning.beliefs import add_beliefs
 
 STOPS = ["stop_success", "stop_error"]
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from tests.first_level.helpers import STOPS, as_bold, fit, make_runs, make_trials, response
 
@@ -40,9 +41,9 @@ def test_planted_effects_come_back(design, lengths, tr, start, duration):
     assert [effects["upe"][1], effects["spe"][1]] == pytest.approx([1.5, -0.8], rel=0.01)
 
 
-def late_voxel(seed, design, lengths, **settings):
+def late_voxel(seed, schedule, lengths, **settings):
     rng = np.random.default_rng(seed)
-    trials, runs = make_trials(rng, **design), make_runs(rng, lengths)
+    trials, runs = make_trials(rng, **schedule), make_runs(rng, lengths)
     heights = 0.3 + 0.5 * trials.outcome.isin(STOPS)
     percent = np.c_[
         response(trials, heights, runs, delay=1), response(trials, heights, runs, peak=7)
@@ -64,8 +65,6 @@ def test_the_papers_design_takes_a_stop_response_for_a_prediction_error():
 
 
 def test_the_undershoot_basis_absorbs_a_missing_undershoot():
-    from scipy import stats
-
     rng = np.random.default_rng(2)
     trials, runs = make_trials(rng), make_runs(rng, [184])
     lags = runs[0].times[:, None] - trials.onset.to_numpy()

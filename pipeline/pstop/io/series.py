@@ -21,7 +21,7 @@ class Series(Protocol):
 
 @contextmanager
 def open_series(shape: tuple[int, int], max_bytes: float, scratch: Path | None) -> Iterator[Series]:
-    """An array if it fits in `max_bytes`, else a nameless file that not even a kill leaves behind."""
+    """An array if it fits in `max_bytes`, else a nameless file that no kill can leave behind."""
     if 4 * shape[0] * shape[1] <= max_bytes:
         yield np.empty(shape, np.float32)
         return

@@ -93,7 +93,7 @@ class Glm:
         return signal, valid
 
     def _project(self, signal: Singles, counts: NDArray[np.intp]) -> tuple[Singles, Singles]:
-        """Whiten voxels that are sorted by candidate; give their energy and the solvers' readout."""
+        """Whiten voxels, sorted by candidate, and give their energy and the solvers' readout."""
         edges = pairwise(accumulate(counts.tolist(), initial=0))
         groups = [(index, slice(*edge)) for index, edge in enumerate(edges) if counts[index]]
         n_task, n_voxels = self._task_basis.shape[1], signal.shape[1]

@@ -1,0 +1,38 @@
+"""The peer for one participant: pstop's two designs and 39 maps, fitted with nilearn.
+
+It is given every advantage that it can use: the designs are ready made, each run is read and
+smoothed once for both models, and its noise model is AR(1).
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from nilearn.glm import compute_contrast
+from nilearn.glm.first_level import mean_scaling, run_glm
+from nilearn.maskers import NiftiMasker
+
+from pstop.models.first_level.contrasts import BUILT_IN
+
+
+def main(func_dir, design_dir, out_dir):
+    masker = NiftiMasker(str(min(func_dir.glob("*_mask.nii.gz"))), smoothing_fwhm=4).fit()
+    runs = sorted(func_dir.glob("*_bold.nii.gz"))
+    series = np.vstack([mean_scaling(masker.transform(str(path)))[0] for path in runs])
+    remaining = dict(BUILT_IN)
+    out_dir.mkdir(exist_ok=True)
+    for path in sorted(design_dir.glob("*_design.tsv")):
+        design = pd.read_csv(path, sep="\t").drop(columns=["run", "time"])
+        kept = design.pop("censored").to_numpy() == 0
+        fitted = run_glm(series[kept], design.to_numpy()[kept], noise_model="ar1")
+        for name in [name for name, weights in remaining.items() if set(weights) <= set(design)]:
+            weights = pd.Series(remaining.pop(name)).reindex(design.columns, fill_value=0)
+            contrast = compute_contrast(*fitted, weights.to_numpy(float))
+            for stat in ("effect_size", "effect_variance", "z_score"):
+                image = masker.inverse_transform(getattr(contrast, stat)().astype(np.float32))
+                image.to_filename(out_dir / f"{name}_{stat}.nii.gz")
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
