@@ -21,6 +21,37 @@ COMMANDS = {
     "power": "Give the efficiency and power of a design or of a dataset's events.",
     "policy": "Simulate the optimal stopping models and judge their predictions.",
 }
+# Options that stand for the key of the same name in the command's table of the settings.
+SETTING_OPTIONS = {
+    "demo": {},
+    "simulate": {
+        "participants": "how many participants",
+        "voxel_size": "in millimetres",
+        "seed": "of the random numbers",
+    },
+    "power": {
+        "runs": "how many runs",
+        "trials_per_run": "how many trials in each run",
+        "stop_rate": "the share of trials that are stop trials",
+        "trial_duration": "in seconds",
+        "gap": "the shortest time between trials, in seconds",
+        "jitter": "the mean extra time between trials, in seconds",
+        "repetition_time": "in seconds",
+        "effect": "of trial-type contrasts, in percent signal change",
+        "slope": "in percent per unit of P(stop), SPE or UPE",
+        "noise_sd": "of a region's mean signal, in percent",
+        "sample_sizes": "the numbers of participants to give power for",
+        "term": "mean or group",
+        "search": "look for better trial orders and jitter, and write them to OUT_DIR/events",
+        "seed": "of the random numbers",
+    },
+    "policy": {"seed": "of the random numbers"},
+}
+_ALIASES = {"trials_per_run": ["--trials"], "repetition_time": ["--tr"]}
+_FORMS: dict[str, dict[str, Any]] = {
+    "sample_sizes": {"nargs": "+", "metavar": "N"},
+    "search": {"action": "store_true"},
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -107,6 +138,14 @@ def command_parser(name: str) -> argparse.ArgumentParser:
         _add_simulate(parser)
     if name == "power":
         _add_power(parser)
+    for key, meaning in SETTING_OPTIONS[name].items():
+        parser.option(
+            f"--{key.replace('_', '-')}",
+            *_ALIASES.get(key, []),
+            default=argparse.SUPPRESS,
+            help=f"{meaning} (the setting {name}.{key})",
+            **_FORMS.get(key, {"metavar": "VALUE"}),
+        )
     _add_shared(parser)
     return parser
 

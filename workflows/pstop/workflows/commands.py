@@ -6,10 +6,12 @@ from argparse import Namespace
 
 from pstop.config.load import load_settings
 from pstop.config.resources import Resources
+from pstop.config.settings import Settings
 from pstop.workflows.allocation import allocation, limit_threads
-from pstop.workflows.arguments import LEVELS
+from pstop.workflows.arguments import LEVELS, SETTING_OPTIONS
 from pstop.workflows.console import progress_bar, say
 from pstop.workflows.levels import run_level
+from pstop.workflows.overrides import with_overrides
 from pstop.workflows.plans import Request
 
 
@@ -40,15 +42,10 @@ def _analyse(arguments: Namespace, resources: Resources) -> None:
         work_dir=arguments.work_dir,
     )
     if arguments.slurm:
-        from pstop.workflows.slurm import submit_level
+        from pstop.workflows.slurm import Limits, submit_level
 
-        submit_level(
-            request,
-            arguments.n_cpus,
-            arguments.mem_gb,
-            dry_run=arguments.dry_run,
-            wait=arguments.wait,
-        )
+        limits = Limits(arguments.n_cpus, arguments.mem_gb)
+        submit_level(request, limits, dry_run=arguments.dry_run, wait=arguments.wait)
     else:
         run_level(request, resources)
 
@@ -67,8 +64,15 @@ def _demo(arguments: Namespace, resources: Resources) -> None:
     run_level(request, resources)
 
 
+def _settings(arguments: Namespace) -> Settings:
+    """The settings, with the options that stand for keys of the command's own table."""
+    keys = vars(arguments).keys() & SETTING_OPTIONS[arguments.command].keys()
+    given = {key: getattr(arguments, key) for key in keys}
+    return with_overrides(load_settings(arguments.config), arguments.command, given)
+
+
 def _simulate(arguments: Namespace, resources: Resources) -> None:
-    settings = load_settings(arguments.config)
+    settings = _settings(arguments)
     from pstop.steps.simulate import simulate_study
 
     with progress_bar("Simulating") as progress:
@@ -85,24 +89,27 @@ def _simulate(arguments: Namespace, resources: Resources) -> None:
 
 
 def _power(arguments: Namespace, resources: Resources) -> None:
-    settings = load_settings(arguments.config)
+    settings = _settings(arguments)
     from pstop.steps.power import run_power
 
-    text = run_power(
-        settings,
-        resources,
-        out_dir=arguments.out_dir,
-        events=arguments.events,
-        task=arguments.task,
-        noise_from=arguments.noise_from,
-    )
+    with progress_bar("Power") as progress:
+        text = run_power(
+            settings,
+            resources,
+            out_dir=arguments.out_dir,
+            events=arguments.events,
+            task=arguments.task,
+            noise_from=arguments.noise_from,
+            progress=progress,
+        )
     print(text)
 
 
 def _policy(arguments: Namespace, resources: Resources) -> None:
-    settings = load_settings(arguments.config)
+    settings = _settings(arguments)
     from pstop.steps.policy import write_policy_results
 
     with progress_bar("Simulating") as progress:
-        write_policy_results(arguments.out_dir, settings, resources, progress)
+        verdicts = write_policy_results(arguments.out_dir, settings, resources, progress)
+    print(verdicts)
     print(f"The tables and figures are in {arguments.out_dir}")

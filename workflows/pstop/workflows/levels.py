@@ -31,7 +31,7 @@ def run_level(request: Request, resources: Resources) -> None:
         refuse_early(plan)
         open_output(request.out_dir)
         run_stages(plan.survey, plan.stages, resources, request.work_dir)
-        _conclude(plan)
+        conclude(plan)
 
 
 def check(study: Study, visits: tuple[Visit, ...], *, quiet: bool = False) -> None:
@@ -50,7 +50,7 @@ def refuse_early(plan: Plan) -> None:
     """A mistake in the group's settings should not surface only after hours of fitting."""
     survey = plan.survey
     if PREDICTION in plan.stages and not survey.is_done(PREDICTION):
-        from pstop.steps.prediction import check_outcome
+        from pstop.steps.prediction_inputs import check_outcome
 
         check_outcome(survey.study, survey.visits)
 
@@ -64,7 +64,7 @@ def open_output(out_dir: Path) -> None:
         ) from None
 
 
-def _conclude(plan: Plan) -> None:
+def conclude(plan: Plan) -> None:
     outputs = plan.survey.study.outputs
     if REPORT not in plan.stages:
         print(f"The participants' results are in {outputs.root}")

@@ -7,6 +7,7 @@ from pstop.config.load import load_settings
 from pstop.config.settings import Settings
 from pstop.errors import InputError
 from pstop.io.bids import find_study
+from pstop.io.bids_folders import refuse_writing_into_input
 from pstop.io.provenance import require_own_folder
 from pstop.io.study import Study, Visit
 from pstop.workflows.console import bulleted, count
@@ -53,7 +54,8 @@ class Plan:
 def plan_level(request: Request) -> Plan:
     """Find the study and choose the stages, refusing what cannot succeed. Writes nothing."""
     survey = survey_study(request)
-    _require_separate_folders(request, survey.study)
+    if request.work_dir:
+        _require_outside_input(request.work_dir, survey.study)
     if request.level == "participant":
         return Plan(survey, VISIT_STAGES)
     if request.level == "all":
@@ -102,16 +104,13 @@ def _fitted_space(study: Study, visits: tuple[Visit, ...]) -> str | None:
     return next((record["basis"]["space"] for record in records if record), None)
 
 
-def _require_separate_folders(request: Request, study: Study) -> None:
-    for source in filter(None, (study.bids_dir, study.derivatives)):
-        for folder in filter(None, (request.out_dir, request.work_dir)):
-            if folder.is_relative_to(source) and (
-                folder == source or folder.relative_to(source).parts[0].startswith("sub-")
-            ):
-                raise InputError(
-                    f"{folder} holds input data, which pstop never writes into. Choose another "
-                    f"folder, such as {study.bids_dir / 'derivatives' / 'pstop'}."
-                )
+def _require_outside_input(work_dir: Path, study: Study) -> None:
+    try:
+        refuse_writing_into_input(work_dir, study.bids_dir, study.derivatives)
+    except InputError:
+        raise InputError(
+            f"--work-dir {work_dir} is a file, or lies in the input data. Choose another folder."
+        ) from None
 
 
 def _without_stale_imaging(survey: Survey) -> Survey:

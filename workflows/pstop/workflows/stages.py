@@ -42,8 +42,7 @@ FIT = Stage(
     "fit",
     "First-level maps",
     "pstop.steps.first_level:fit_participant",
-    settings=("confounds", "first_level", "exclude"),
-    ignores=("exclude.participants", "exclude.min_go_accuracy"),
+    settings=("confounds", "first_level", "exclude.max_censored"),
     after=(TRIALS,),
     per_visit=True,
 )
@@ -51,7 +50,7 @@ EXCLUSIONS = Stage(
     "exclusions",
     "Exclusions",
     "pstop.steps.cohort:write_exclusions",
-    settings=("exclude", "group"),
+    settings=(*_COHORT, "group.covariates"),
     after=(TRIALS, FIT),
 )
 BEHAVIOR = Stage(

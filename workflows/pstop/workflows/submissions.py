@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from pstop.io.records import Json
@@ -14,10 +15,12 @@ def submissions_folder(out_dir: Path) -> Path:
 
 def new_submission(out_dir: Path) -> Path:
     """Make the folder now, because Slurm fails a job silently when its log has nowhere to go."""
-    number = max(map(int, _numbers(out_dir)), default=0) + 1
-    folder = submissions_folder(out_dir) / f"{number:04}"
-    folder.mkdir(parents=True)
-    return folder
+    submissions_folder(out_dir).mkdir(parents=True, exist_ok=True)
+    while True:
+        number = max(map(int, _numbers(out_dir)), default=0) + 1
+        with suppress(FileExistsError):  # another submission took the number
+            (folder := submissions_folder(out_dir) / f"{number:04}").mkdir()
+            return folder
 
 
 def note_jobs(folder: Path, request: str, job_ids: list[str], logs: dict[str, str]) -> None:

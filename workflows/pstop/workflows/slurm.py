@@ -1,0 +1,167 @@
+"""Submitting a level to Slurm: an array over participants, and a group job that waits for it."""
+
+import shlex
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pstop.config.slurm import SlurmSettings
+from pstop.io.study import Visit
+from pstop.io.writer import Writer
+from pstop.workflows import scheduler
+from pstop.workflows.basis import digest, resolved_settings
+from pstop.workflows.console import count, say
+from pstop.workflows.failures import RunFailed
+from pstop.workflows.job_scripts import (
+    GROUP_LOG,
+    Ask,
+    array_log,
+    array_script,
+    deal,
+    group_ask,
+    group_script,
+    participant_ask,
+    pstop_command,
+)
+from pstop.workflows.levels import check, conclude, open_output, refuse_early
+from pstop.workflows.plans import Plan, Request, plan_level
+from pstop.workflows.stages import FIT, PREDICTION, REPORT
+from pstop.workflows.state import Condition
+from pstop.workflows.status import status_text
+from pstop.workflows.submissions import jobs_for, new_submission, note_jobs, submissions_folder
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The command line's --n-cpus, for the group job, and --mem-gb, which caps every job."""
+
+    n_cpus: int | None = None
+    mem_gb: float | None = None
+
+    def capped(self, ask: Ask) -> Ask:
+        return replace(ask, mem_gb=min(ask.mem_gb, self.mem_gb or ask.mem_gb))
+
+
+@dataclass(frozen=True)
+class _Job:
+    name: str
+    script: str
+    logs: dict[str, str]  # by participant, or under "group"
+
+
+def submit_level(request: Request, limits: Limits, *, dry_run: bool, wait: bool) -> None:
+    plan = plan_level(request)
+    if all(map(plan.survey.is_done, plan.stages)):
+        say("Everything is up to date.")
+        return
+    if dry_run:
+        _print_jobs(_checked_jobs(request, plan, limits), plan)
+        return
+    job_ids = scheduler.unfinished(jobs_for(request.out_dir, _identity(request, plan)))
+    if job_ids:
+        say(f"Nothing was submitted: this command's jobs are still queued ({', '.join(job_ids)}).")
+    else:
+        job_ids = _submit(_checked_jobs(request, plan, limits), request, plan)
+    if wait:
+        _wait(job_ids, request)
+    else:
+        say("To follow them, run this command with `status` for the level and without --slurm.")
+
+
+def _checked_jobs(request: Request, plan: Plan, limits: Limits) -> list[_Job]:
+    survey, study = plan.survey, plan.survey.study
+    to_fit = survey.unfinished(FIT) if request.level in ("participant", "all") else []
+    refuse_early(plan)
+    jobs = []
+    if to_fit:
+        check(study, tuple(to_fit), quiet=True)
+        jobs.append(_array_job(request, plan, to_fit, limits))
+    if REPORT in plan.stages:
+        levels = [request.level]
+        if request.level == "all":
+            levels = ["group", "predict"] if PREDICTION in plan.stages else ["group"]
+        ask = limits.capped(group_ask(survey, levels))
+        script = group_script(request, study, levels, replace(ask, cpus=limits.n_cpus or ask.cpus))
+        jobs.append(_Job("group", script, {"group": GROUP_LOG}))
+    return jobs
+
+
+def _array_job(request: Request, plan: Plan, visits: list[Visit], limits: Limits) -> _Job:
+    study = plan.survey.study
+    slurm = study.settings.slurm
+    batches = deal(visits, min(slurm.max_tasks or len(visits), scheduler.max_array_tasks()))
+    script = array_script(request, study, batches, limits.capped(participant_ask(batches, slurm)))
+    logs = {
+        v.participant_id: array_log(index) for index, batch in enumerate(batches) for v in batch
+    }
+    return _Job("participant", script, logs)
+
+
+def _sbatch(job: _Job, folder: Path, slurm: SlurmSettings, after: list[str]) -> list[str]:
+    options = [f"--chdir={folder}"]
+    options += [f"--partition={slurm.partition}"] if slurm.partition else []
+    options += [f"--account={slurm.account}"] if slurm.account else []
+    options += slurm.options
+    if after:
+        # Without the second option, a failed participant would leave this job pending for ever.
+        options += [f"--dependency=afterok:{after[-1]}", "--kill-on-invalid-dep=yes"]
+    return ["sbatch", "--parsable", *options, str(folder / f"{job.name}.sh")]
+
+
+def _print_jobs(jobs: list[_Job], plan: Plan) -> None:
+    study = plan.survey.study
+    folder = submissions_folder(study.out_dir) / "NUMBER"
+    for index, job in enumerate(jobs):
+        command = _sbatch(job, folder, study.settings.slurm, ["ARRAY_ID"] if index else [])
+        print(f"$ {shlex.join(command)}\n{job.script}")
+
+
+def _submit(jobs: list[_Job], request: Request, plan: Plan) -> list[str]:
+    """Either all of the jobs are queued, or none."""
+    open_output(request.out_dir)
+    folder = new_submission(request.out_dir)
+    job_ids: list[str] = []
+    try:
+        for job in jobs:
+            Writer().write_text(folder / f"{job.name}.sh", job.script)
+            command = _sbatch(job, folder, plan.survey.study.settings.slurm, job_ids)
+            job_ids.append(scheduler.submit(command))
+        logs = {who: log for job in jobs for who, log in job.logs.items()}
+        note_jobs(folder, _identity(request, plan), job_ids, logs)
+    except BaseException:
+        if job_ids:
+            scheduler.cancel(job_ids)
+        raise
+    for job, job_id in zip(jobs, job_ids, strict=True):
+        whom = "the group" if job.name == "group" else count(len(job.logs), "participant")
+        print(f"Submitted job {job_id} for {whom}.")
+    print(f"Scripts and logs are in {folder}", flush=True)
+    return job_ids
+
+
+def _identity(request: Request, plan: Plan) -> str:
+    study = plan.survey.study
+    command = pstop_command(request, study, request.level)
+    return digest([command, request.participants, resolved_settings(study.settings)])
+
+
+def _wait(job_ids: list[str], request: Request) -> None:
+    """The files, and not Slurm's account of the jobs, say how they went."""
+    try:
+        scheduler.wait_for(job_ids)
+    except KeyboardInterrupt:
+        raise RunFailed(
+            f"Stopped waiting. The jobs go on; scancel {' '.join(job_ids)} ends them."
+        ) from None
+    plan = plan_level(request)
+    survey = plan.survey
+    if all(map(survey.is_done, plan.stages)):
+        conclude(plan)
+        return
+    print(status_text(survey))
+    states = [survey.visit_state(visit) for visit in survey.visits]
+    states += [survey.state(stage) for stage in plan.stages if not stage.per_visit]
+    failed = [state for state in states if state.condition is Condition.FAILED]
+    raise RunFailed(
+        "The jobs ended with work undone. Fix what is listed above, then run the same command again.",
+        bad_input=bool(failed) and all(state.bad_input for state in failed),
+    )
