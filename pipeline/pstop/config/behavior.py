@@ -7,7 +7,6 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 from pstop.config.section import Probability, Proportion, Section, SettingsPath
 
 LearnerName = Literal["dbm", "delta", "previous", "fixed"]
-Parameter = Literal["alpha", "prior_mean", "prior_scale", "delay_ratio"]
 
 
 class LearnerSettings(Section):
@@ -31,5 +30,5 @@ class BehaviorSettings(Section):
     """The behavioural statistics."""
 
     characteristics: tuple[str, ...] | None = None
-    fit: tuple[Parameter, ...] = ("alpha", "delay_ratio")
+    fit_prior: bool = False
     seed: NonNegativeInt = 0

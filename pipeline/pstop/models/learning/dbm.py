@@ -71,7 +71,7 @@ def _filter(is_stop: Flags, alpha: float, rule: _Rule) -> tuple[Floats, float]:
 
 @lru_cache(maxsize=256)
 def _gauss_rule(n_nodes: int, mean: float, scale: float) -> _Rule:
-    """Gauss-Jacobi nodes and weights. SciPy's are slow to import, and overflow on sharp priors."""
+    """Gauss-Jacobi nodes and weights. SciPy's import slowly, and overflow on sharp priors."""
     centres, couplings = _recurrence(n_nodes, mean * scale, (1 - mean) * scale)
     rates = np.linalg.eigvalsh(np.diag(centres) + np.diag(couplings[1:], -1)).astype(np.float64)
     # The polynomials' values are kept at unit length, so the tiniest weights stay accurate.
