@@ -9,7 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from pstop.errors import InputError
 from pstop.models.learning.dbm import Floats
+
+MAX_GROUPS = 20
 
 Row = dict[str, Any]
 
@@ -27,6 +30,14 @@ class Comparison:
 
     summary: pd.DataFrame
     tests: pd.DataFrame
+
+
+def check_group_count(levels: Sequence[str]) -> None:
+    if len(levels) > MAX_GROUPS:
+        raise InputError(
+            f"The group column has {len(levels)} levels, past the limit of {MAX_GROUPS}. "
+            "Choose a column of categories in group.column, or some of them in group.levels."
+        )
 
 
 def compare_groups(
@@ -130,7 +141,12 @@ def _count_test(samples: dict[str, pd.Series], seed: int) -> Iterator[Row]:
     row = {"comparison": "all groups"}
     chi2 = stats.chi2_contingency(table, correction=False)
     if chi2.expected_freq.min() >= _SMALLEST_EXPECTED_COUNT:
-        yield row | dict(test="Chi-squared", statistic=chi2.statistic, df=chi2.dof, p=chi2.pvalue)
+        yield row | {
+            "test": "Chi-squared",
+            "statistic": chi2.statistic,
+            "df": chi2.dof,
+            "p": chi2.pvalue,
+        }
     elif table.shape == (2, 2):
         yield row | {"test": "Fisher exact", "p": stats.fisher_exact(table).pvalue}
     else:

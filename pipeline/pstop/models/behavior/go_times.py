@@ -49,7 +49,7 @@ class GoTimes:
         return _ratio(products, scale, squares > _SMALLEST_VARIANCE * self.n_trials)
 
     def cross_validate(self, sums: Floats) -> tuple[Floats, Floats]:
-        """With each fold held out: R² in the others, and the squared error in it. (people, folds)"""
+        """For each person and fold: R² in the other folds, and the squared error in this one."""
         held = np.array([self._counts, self._y_sums, self._y_squares, *sums])
         n, y, yy, x, xx, xy = held.sum(axis=-1, keepdims=True) - held
         spread, covariance = xx - x * x / n, xy - x * y / n

@@ -5,14 +5,13 @@ centred, so that a term's estimate is the groups' unweighted mean, at the other 
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pstop.errors import InputError
 from pstop.models.behavior.history import (
     PREVIOUS_OUTCOMES,
     scored_stop_trials,
@@ -22,7 +21,6 @@ from pstop.models.behavior.history import (
 from pstop.models.behavior.mixed_fit import MixedData, MixedFit
 from pstop.models.learning.dbm import Floats
 
-MAX_GROUPS = 12
 MIN_PARTICIPANTS = 3
 
 Row = dict[str, Any]
@@ -43,7 +41,7 @@ class _Model:
     terms: dict[str, tuple[str, ...]]  # each term's columns; "a:b" is a product
     slopes: tuple[str, ...]  # the terms that vary between participants
     by_group: bool = True
-    differences: tuple[tuple[str, str], ...] = field(default=())
+    differences: tuple[tuple[str, str], ...] = ()
 
     @property
     def columns(self) -> list[str]:
@@ -87,11 +85,6 @@ def fit_mixed_models(
     progress: Callable[[int, int], None] = lambda _done, _total: None,
 ) -> MixedModels:
     """All models, from a trial table with beliefs, and with `group` if there are `levels`."""
-    if len(levels) > MAX_GROUPS:
-        raise InputError(
-            f"The group column has {len(levels)} levels, past the limit of {MAX_GROUPS}. "
-            "Choose a column of categories in group.column, or some of them in group.levels."
-        )
     tables = _model_tables(trials)
     rows: dict[str, list[Row]] = {name: [] for name in _COLUMNS}
     for done, model in enumerate(_MODELS):

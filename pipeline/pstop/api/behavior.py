@@ -1,0 +1,130 @@
+"""Behavioural statistics on trial tables.
+
+`trials` has a row per trial, with `participant_id`, `outcome`, and `response_time` and
+`stop_signal_delay` in seconds; `session`, `run` and `onset` are used where present. Further
+keywords are keys of the `[learner]` settings. The table's own `p_stop` and `expected_ssd` are
+used where present, unless such a keyword is given. Exclusion rules are left to the caller.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from pstop.api.trial_tables import as_numbers, checked_trials, from_keywords
+from pstop.config.behavior import BehaviorSettings, LearnerSettings
+from pstop.errors import InputError, suggest
+from pstop.models.behavior import comparisons, curves, learner_fit, rivals
+from pstop.models.behavior.comparisons import Comparison
+from pstop.models.behavior.learner_fit import LearnerFit
+from pstop.models.behavior.measures import participant_measures
+from pstop.models.behavior.mixed_models import MixedModels, fit_mixed_models
+from pstop.models.behavior.scans import Scanner
+from pstop.models.group.levels import ordered_levels
+from pstop.models.learning.beliefs import add_beliefs
+
+Levels = Sequence[str] | None
+
+
+def summarize_behavior(trials: pd.DataFrame, **learner: object) -> pd.DataFrame:
+    """One row per participant: go RT, error rates, SSRT both ways and post-stop slowing."""
+    return participant_measures(_with_beliefs(trials, learner))
+
+
+def behavior_models(
+    trials: pd.DataFrame, *, group: str | None = None, levels: Levels = None, **learner: object
+) -> MixedModels:
+    """The mixed models of go RT and stop errors: `.estimates`, `.tests` and `.fits`."""
+    return fit_mixed_models(*_with_groups(_with_beliefs(trials, learner), group, levels))
+
+
+def behavior_curves(
+    trials: pd.DataFrame, *, group: str | None = None, levels: Levels = None, **learner: object
+) -> pd.DataFrame:
+    """RT distributions, RT by belief and by recent trials, and inhibition functions, as points."""
+    return curves.behavior_curves(*_with_groups(_with_beliefs(trials, learner), group, levels))
+
+
+def fit_learner(
+    trials: pd.DataFrame,
+    *,
+    group: str | None = None,
+    levels: Levels = None,
+    fit_prior: bool = False,
+    seed: int = 0,
+    **learner: object,
+) -> LearnerFit:
+    """The parameters that best explain go RT: `.groups`, `.participants`, and their profiles."""
+    settings = from_keywords(BehaviorSettings, {"fit_prior": fit_prior, "seed": seed})
+    trials, found = _with_groups(_with_beliefs(trials, learner), group, levels)
+    scanner = Scanner(trials, from_keywords(LearnerSettings, learner))
+    return learner_fit.fit_learner(scanner, found, settings)
+
+
+def compare_learners(
+    trials: pd.DataFrame, *, columns: Sequence[str] = (), **learner: object
+) -> pd.DataFrame:
+    """The cross-validated fit to go RT of each built-in learner, and of any further `columns`."""
+    trials = _with_beliefs(trials, learner)
+    names = [columns] if isinstance(columns, str) else columns
+    trials = trials.assign(**{name: as_numbers(_column(trials, name), name) for name in names})
+    return rivals.compare_learners(Scanner(trials, from_keywords(LearnerSettings, learner)), names)
+
+
+def compare_groups(
+    participants: pd.DataFrame,
+    columns: Sequence[str],
+    *,
+    group: str,
+    levels: Levels = None,
+    seed: int = 0,
+) -> Comparison:
+    """`.summary` and `.tests` of these columns of a table that has one row per participant."""
+    if "participant_id" in participants and participants["participant_id"].duplicated().any():
+        raise InputError("A participant_id has several rows. Give one row for each participant.")
+    table, found = _with_groups(participants, group, levels)
+    names = [columns] if isinstance(columns, str) else columns
+    values = pd.DataFrame({name: _column(table, name) for name in names})
+    return comparisons.compare_groups(values, table["group"], found, seed)
+
+
+def _with_beliefs(trials: pd.DataFrame, learner: Mapping[str, object]) -> pd.DataFrame:
+    trials = checked_trials(trials).reset_index(drop=True)
+    if "participant_id" not in trials:
+        raise InputError("trials needs a participant_id column, even for one participant.")
+    if trials.empty:
+        raise InputError("trials has no rows.")
+    own = {name: trials[name] for name in ("p_stop", "expected_ssd") if name in trials}
+    if learner or len(own) < 2:
+        trials = add_beliefs(trials, from_keywords(LearnerSettings, learner))
+    for name, values in ({} if learner else own).items():
+        trials[name] = as_numbers(values, name)
+        if trials[name].isna().any():
+            raise InputError(
+                f"trials has rows with no {name}. Drop the column to have it computed."
+            )
+    return trials
+
+
+def _with_groups(
+    table: pd.DataFrame, group: str | None, levels: Levels
+) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """The rows that are not in an unwanted group, with `group` as text, and the groups' order."""
+    if group is None:
+        if levels:
+            raise InputError("levels needs group, the name of a column.")
+        return table, ()
+    labels = _column(table, group).astype("str")
+    if "participant_id" in table:
+        n_labels = labels.groupby(table["participant_id"]).nunique(dropna=False)
+        for person in n_labels.index[n_labels > 1][:1]:
+            raise InputError(f"{person} has several values of {group}. Give each person one.")
+    found = ordered_levels(labels, levels and [str(level) for level in levels])
+    comparisons.check_group_count(found)
+    is_kept = labels.isin(found) | (labels.isna() & (len(found) > 1))
+    return table.assign(group=labels)[is_kept], found if len(found) > 1 else ()
+
+
+def _column(table: pd.DataFrame, name: str) -> pd.Series:
+    if name not in table:
+        raise InputError(f"There is no column {name!r}. {suggest(name, map(str, table))}")
+    return table[name]

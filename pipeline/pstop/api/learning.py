@@ -1,0 +1,75 @@
+"""The learners, on arrays and trial tables."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from pstop.api.trial_tables import as_numbers, as_seconds, checked_trials, from_keywords
+from pstop.config.behavior import LearnerSettings
+from pstop.errors import InputError
+from pstop.models.learning import beliefs
+from pstop.models.learning.dbm import Floats, dbm_belief
+from pstop.models.learning.delay import expected_delays
+
+
+def dynamic_belief(
+    is_stop: ArrayLike, *, alpha: float = 0.8, prior_mean: float = 0.25, prior_scale: float = 10
+) -> Floats:
+    """P(stop) before each trial, under the Dynamic Belief Model.
+
+    `is_stop` is 1 on stop trials and 0 on go trials, with the trials on its last axis. Each row
+    is a sequence of its own. `alpha` is the probability that the stop rate stays as it was.
+
+    >>> dynamic_belief([0, 0, 1, 0]).round(4)
+    array([0.25  , 0.2318, 0.2196, 0.2772])
+    """
+    keywords = {"alpha": alpha, "prior_mean": prior_mean, "prior_scale": prior_scale}
+    learner = from_keywords(LearnerSettings, keywords)
+    values = as_numbers(is_stop, "is_stop")
+    stops = values == 1
+    if (odd := ~stops & (values != 0)).any():
+        raise InputError(f"is_stop holds {values[odd][0]:g}. Give 1 for stop and 0 for go trials.")
+    p_stop = dbm_belief(_as_rows(stops), learner.alpha, learner.prior_mean, learner.prior_scale)
+    return p_stop.reshape(stops.shape)
+
+
+def expected_delay(
+    delays: ArrayLike,
+    *,
+    delay_q: float = 0.03,
+    delay_r: float = 0.15,
+    delay_prior_mean: float = 0.35,
+    delay_prior_variance: float = 1,
+) -> Floats:
+    """The stop-signal delay that a Kalman filter expects before each trial.
+
+    `delays` is in seconds, with NaN on go trials and the trials on its last axis.
+
+    >>> expected_delay([np.nan, np.nan, 0.2, np.nan]).round(4)
+    array([0.35  , 0.35  , 0.35  , 0.2186])
+    """
+    keywords = {
+        "delay_q": delay_q,
+        "delay_r": delay_r,
+        "delay_prior_mean": delay_prior_mean,
+        "delay_prior_variance": delay_prior_variance,
+    }
+    seconds = as_seconds(delays, "delays")
+    expected = expected_delays(_as_rows(seconds), from_keywords(LearnerSettings, keywords))
+    return expected.reshape(seconds.shape)
+
+
+def add_beliefs(trials: pd.DataFrame, **learner: object) -> pd.DataFrame:
+    """A copy of a trial table with `p_stop`, `spe`, `upe` and `expected_ssd`.
+
+    `trials` has `outcome`, and may have `participant_id`, `session`, `run`, `onset` and
+    `stop_signal_delay`. Without `onset`, its rows are taken to be in order of time. The keywords
+    are the keys of the `[learner]` settings.
+    """
+    return beliefs.add_beliefs(checked_trials(trials), from_keywords(LearnerSettings, learner))
+
+
+def _as_rows(values: np.ndarray) -> np.ndarray:
+    return values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
