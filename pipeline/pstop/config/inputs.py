@@ -64,6 +64,7 @@ class EventsSettings(Section):
     response_time: NamedColumn | Literal[False] | None = None
     stop_signal_delay: NamedColumn | Literal[False] | None = None
     no_response: Annotated[tuple[float, ...], BeforeValidator(_as_sequence)] = ()
+    max_response_time: PositiveFloat | None = None
     stop_rows_start_at: Literal["cue", "signal"] | None = None
     outcomes: dict[RuleName, Rule] = Field(default_factory=dict)  # the first match wins
     rows: RowSettings | None = None

@@ -16,7 +16,8 @@ def pair_runs(
 
     `raw` and `derived` hold the files that may apply to the visit, from the top folder down.
     """
-    derived = [file for file in derived if file.grid in (None, grid)]
+    if grid:
+        derived = [file for file in derived if file.grid in (None, grid)]
     keys = _in_acquisition_order(_run_keys(raw, derived), raw)
     on_grid = [file for file in derived if grid and file.grid == grid]
     return tuple(

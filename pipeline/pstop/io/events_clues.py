@@ -1,0 +1,159 @@
+"""What each column of an events file says about its rows."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from pstop.io.events_words import Meaning, read_label, split_words
+from pstop.io.tables import Table, fold, is_missing, parse_number
+
+_TYPE = "type|condition|cond|category|event|label|class|kind|signal"
+_SCORE = "accuracy|acc|correctness|outcome|result|performance|status"
+_AROUND = "trial|subject|response|resp|stimulus|stim|stop|go|task|sst|name|code|is|key|target"
+_TYPE_NAME = re.compile(rf"({_AROUND}|{_TYPE})*({_TYPE})({_AROUND})*|trial")
+_SCORE_NAME = re.compile(rf"({_AROUND})*({_SCORE}|correct|corr)(trial|{_TYPE})*")
+_OTHER_TRIAL = re.compile(r"prev|prior|last|next|lag|block|expect|cue|nminus")
+_EXPECTED_KEY = re.compile(r"(correct|corr|expected)(response|resp|key|button|answer|ans)")
+_PRESSED_KEY = re.compile(r"(subject)?(response|resp|keypress|keypressed|key|button)")
+_FLAGS = {"1": True, "true": True, "yes": True, "y": True} | dict.fromkeys(
+    ("0", "false", "no", "n"), False
+)
+_MAX_LABELS = 200  # a column with more distinct values than this holds no labels
+_SILENT = Meaning()
+
+
+@dataclass(frozen=True)
+class Clue:
+    """One column's meaning on each row; None where a cell is not understood."""
+
+    column: str
+    cells: list[str]
+    meanings: dict[str, Meaning | None]
+    only_for: str | None = None  # the kind of trial that it describes, if not both
+    is_flag: bool = False
+
+    def at(self, row: int) -> Meaning | None:
+        return self.meanings[self.cells[row]]
+
+    def says(self, *values: str) -> bool:
+        """Whether any cell gives one of these kinds or results."""
+        return any(m and (m.kind in values or m.result in values) for m in self.meanings.values())
+
+    @property
+    def is_about_buttons(self) -> bool:
+        """On a stop trial, such a column tells which button was pressed, not whether one was."""
+        return bool(re.search("resp|key|button", fold(self.column)))
+
+
+def gather_clues(table: Table) -> list[Clue]:
+    """The columns that tell the type or the outcome of trials."""
+    named = [clue for name in table.columns if (clue := _read_column(table, name))]
+    if not any(clue.says("go", "stop") for clue in named):
+        unnamed = (_labels(table, name) for name in table.columns if _is_own_trial(name))
+        named += [clue for clue in unnamed if clue and clue.says("go") and clue.says("stop")]
+    if not any(clue.says("correct", "wrong") and not clue.says("stop") for clue in named):
+        named += _compare_keys(table)
+    return named
+
+
+def type_columns(table: Table) -> list[str]:
+    """The columns whose names suggest a trial type, whatever they hold."""
+    return [name for name in table.columns if _TYPE_NAME.fullmatch(fold(name)[:60])]
+
+
+def _is_own_trial(name: str) -> bool:
+    return not _OTHER_TRIAL.search(fold(name))
+
+
+def _read_column(table: Table, name: str) -> Clue | None:
+    holds_labels, flag = _read_name(name)
+    if flag and (clue := _flags(table, name, flag)):
+        return clue
+    clue = _labels(table, name) if holds_labels else None
+    if clue is None:
+        return None
+    speaks = any(m and m.kind != "filler" and m != _SILENT for m in clue.meanings.values())
+    if speaks:
+        return clue
+    if clue.says("filler") and fold(name) in ("trialtype", "eventtype"):
+        # Its other labels name stimuli or phases, and leave the trial's type to other columns.
+        meanings = {cell: meaning or _SILENT for cell, meaning in clue.meanings.items()}
+        return Clue(name, clue.cells, meanings)
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _read_name(name: str) -> tuple[bool, Meaning | None]:
+    """Whether a column of this name may hold labels, and what a 1 in it would mean."""
+    folded = fold(name)
+    if len(folded) > 60 or not _is_own_trial(name) or _EXPECTED_KEY.fullmatch(folded):
+        return False, None
+    is_score = bool(_SCORE_NAME.fullmatch(folded))
+    words = split_words(name)
+    as_verdict = re.sub(r"\b(accuracy|acc|correctness)\b", "correct", " ".join(words))
+    flag = read_label(as_verdict.removeprefix("subject ")) if len(folded) > 2 else None
+    # A column named "response" holds button codes; one named "responded" is a flag.
+    is_code = flag and flag.result == "responded" and not {"responded", "pressed"} & set(words)
+    if is_code or flag == _SILENT or (flag and flag.kind == "filler"):
+        flag = None
+    return is_score or bool(_TYPE_NAME.fullmatch(folded)), flag
+
+
+def _labels(table: Table, name: str) -> Clue | None:
+    cells = table.columns[name]
+    distinct = set(cells)
+    if len(distinct) > _MAX_LABELS:
+        return None
+    meanings = {cell: _SILENT if is_missing(cell) else read_label(cell) for cell in distinct}
+    kinds = {"go", "stop"}.intersection(split_words(name))
+    is_score = _SCORE_NAME.fullmatch(fold(name)[:60])
+    return Clue(name, cells, meanings, kinds.pop() if len(kinds) == 1 and is_score else None)
+
+
+def _flags(table: Table, name: str, when_set: Meaning) -> Clue | None:
+    """A column of 0 and 1, such as `is_stop` or `accuracy`, whose name gives their meaning."""
+    cells = table.columns[name]
+    distinct = {cell for cell in set(cells) if not is_missing(cell)}
+    flags = {cell: _FLAGS.get(re.sub(r"[.,]0+$", "", cell.casefold())) for cell in distinct}
+    if None in flags.values():
+        # Further codes in an accuracy column, such as 2 or -1, leave even 0 and 1 in doubt.
+        numbers = [parse_number(cell) for cell in distinct]
+        is_coded = len(numbers) <= 6 and all(n is not None and n % 1 == 0 for n in numbers)
+        if not (is_coded and when_set.result in ("correct", "wrong")):
+            return None
+        flags = dict.fromkeys(flags)
+    if when_set.result is None:
+        opposite = Meaning("stop" if when_set.kind == "go" else "go")
+        senses, only_for = {True: when_set, False: opposite}, None
+    else:
+        opposites = {"correct": "wrong", "responded": "withheld"}
+        if when_set.kind == "stop":
+            opposites |= {"wrong": "correct", "withheld": "wrong"}
+        unset = Meaning(result=opposites.get(when_set.result))
+        senses, only_for = {True: Meaning(result=when_set.result), False: unset}, when_set.kind
+    meanings = {cell: None if flag is None else senses[flag] for cell, flag in flags.items()}
+    return Clue(name, cells, dict.fromkeys(set(cells), _SILENT) | meanings, only_for, is_flag=True)
+
+
+def _compare_keys(table: Table) -> list[Clue]:
+    """Accuracy from a column of pressed keys and one of correct keys that share their codes."""
+    pressed = [name for name in table.columns if _PRESSED_KEY.fullmatch(fold(name))]
+    expected = [name for name in table.columns if _EXPECTED_KEY.fullmatch(fold(name))]
+    if len(pressed) != 1 or len(expected) != 1:
+        return []
+    given, due = ([_key(cell) for cell in table.columns[name]] for name in pressed + expected)
+    codes = set(due) - {""}
+    if len(codes) < 2 or not codes <= set(given) or codes <= {"0", "1", "true", "false"}:
+        return []
+    cells = [
+        "" if not one or not other else "same" if one == other else "different"
+        for one, other in zip(given, due, strict=True)
+    ]
+    meanings: dict[str, Meaning | None] = {
+        "": _SILENT, "same": Meaning(result="correct"), "different": Meaning(result="wrong"),
+    }  # fmt: skip
+    return [Clue(f"{pressed[0]} against {expected[0]}", cells, meanings, only_for="go")]
+
+
+def _key(cell: str) -> str:
+    return "" if is_missing(cell) else re.sub(r"[.,]0+$", "", cell.casefold())

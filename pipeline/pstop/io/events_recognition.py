@@ -1,0 +1,280 @@
+"""Trial types and outcomes from what labels mean. Where that is unclear, nothing is guessed."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pstop.io.events_clues import Clue, type_columns
+from pstop.io.events_times import delay_columns
+from pstop.io.events_words import Meaning
+from pstop.io.tables import Table, is_missing, parse_number
+
+Responses = Sequence[bool | None]  # None where the file has no response times
+
+_SELECTIVE = re.compile(r"critical|ignore|continue|selective|conditional", re.IGNORECASE)
+
+
+class Unsure(Exception):
+    """Why a file cannot be read without a mapping."""
+
+
+def recognise_types(
+    table: Table, clues: Sequence[Clue], responded: Responses, notes: list[str]
+) -> list[str]:
+    """For each row, `any_go`, `any_stop` or `ignore`."""
+    _refuse_selective_tasks(table)
+    if not any(clue.says("go", "stop", "nogo") for clue in clues):
+        raise Unsure("no column tells go trials from stop trials in words that pstop knows")
+    kinds = [_labelled_kind(table, clues, row) for row in range(len(table))]
+    _refuse_unknown_labels(clues, kinds)
+    _refuse_fillers_with_trials(clues, kinds, responded)
+    delayed = _has_delay(table)
+    kinds = _resolve_nogo(kinds, delayed)
+    if None in kinds:
+        kinds = _kinds_from_codes(table, clues, kinds, responded, notes)
+        kinds = _remaining_kinds(table, clues, kinds, responded, delayed, notes)
+    return ["ignore" if kind == "filler" else f"any_{kind}" for kind in kinds]
+
+
+def _refuse_selective_tasks(table: Table) -> None:
+    for name in type_columns(table):
+        if found := sorted(filter(_SELECTIVE.search, set(table.columns[name]))):
+            raise Unsure(
+                f"{name} has {found[0]!r}, as in a selective task. Only you can say which signals "
+                "called for a stop, and which trials count as go trials"
+            )
+
+
+def _said(clues: Sequence[Clue], row: int) -> list[Meaning]:
+    return [meaning for clue in clues if (meaning := clue.at(row))]
+
+
+def _labelled_kind(table: Table, clues: Sequence[Clue], row: int) -> str | None:
+    kinds = {meaning.kind for meaning in _said(clues, row) if meaning.kind}
+    if "filler" in kinds:
+        return "filler"
+    if "stop" in kinds:
+        kinds.discard("nogo")
+    if len(kinds) > 1:
+        raise Unsure(f"line {table.lines[row]} is both go and stop ({_quote(clues, row)})")
+    return kinds.pop() if kinds else None
+
+
+def _quote(clues: Sequence[Clue], row: int) -> str:
+    return ", ".join(f"{clue.column} = {clue.cells[row]!r}" for clue in clues)
+
+
+def _refuse_unknown_labels(clues: Sequence[Clue], kinds: Sequence[str | None]) -> None:
+    """An unknown cell is harmless only on a filler row, or beside a label that says it all."""
+    for clue in clues:
+        if None not in clue.meanings.values() or not (
+            clue.is_flag or clue.says("go", "stop", "nogo", "correct", "wrong")
+        ):
+            continue
+        unknown = {
+            clue.cells[row]
+            for row, kind in enumerate(kinds)
+            if clue.at(row) is None
+            and kind != "filler"
+            and clue.only_for in (None, kind)
+            and (clue.says("go", "stop") or not any(m.kind and m.result for m in _said(clues, row)))
+        }
+        if unknown:
+            listed = ", ".join(repr(cell[:40]) for cell in sorted(unknown)[:8])
+            raise Unsure(f"the meaning of {listed} in {clue.column} is not known")
+
+
+def _refuse_fillers_with_trials(
+    clues: Sequence[Clue], kinds: Sequence[str | None], responded: Responses
+) -> None:
+    """A label such as "wait" or "end" could also be somebody's name for a kind of trial."""
+    trials_have_responses = any(r and k != "filler" for r, k in zip(responded, kinds, strict=True))
+    answered = [row for row, kind in enumerate(kinds) if kind == "filler" and responded[row]]
+    if len(answered) > 3 and not trials_have_responses:
+        raise Unsure(
+            f"the responses are on rows that are not trials ({_quote(clues, answered[0])})"
+        )
+
+
+def _has_delay(table: Table) -> list[bool]:
+    columns = [table.columns[name] for name in delay_columns(table)]
+    positive = {cell for cells in columns for cell in set(cells) if (parse_number(cell) or 0) > 0}
+    return [any(cells[row] in positive for cells in columns) for row in range(len(table))]
+
+
+def _resolve_nogo(kinds: list[str | None], delayed: Sequence[bool]) -> list[str | None]:
+    """Some stop-signal studies say no-go. Their delays tell them from a go/no-go task."""
+    with_delay = [delayed[row] for row, kind in enumerate(kinds) if kind == "nogo"]
+    if with_delay and sum(with_delay) < len(with_delay) / 2:
+        raise Unsure("its no-go trials have no stop-signal delays, so they may not be stop trials")
+    return ["stop" if kind == "nogo" else kind for kind in kinds]
+
+
+def _kinds_from_codes(
+    table: Table,
+    clues: Sequence[Clue],
+    kinds: list[str | None],
+    responded: Responses,
+    notes: list[str],
+) -> list[str | None]:
+    """Fill in kinds from a column of codes whose meaning the labelled rows reveal."""
+    for name in type_columns(table):
+        cells = table.columns[name]
+        seen = defaultdict(set)
+        for cell, kind in zip(cells, kinds, strict=True):
+            if kind and not is_missing(cell):
+                seen[cell].add(kind)
+        codes = {cell: kind for cell, (kind, *others) in seen.items() if not others}
+        if len(codes) < len(seen) or not {"go", "stop"} <= set(codes.values()):
+            continue
+        rows = [row for row, kind in enumerate(kinds) if kind is None and cells[row] in codes]
+        blank = [row for row in rows if not responded[row] and not _results(clues, row, "unusable")]
+        if len(blank) > max(2, len(table) / 20):
+            raise Unsure(f"{len(blank)} rows have no label and no response, and may not be trials")
+        if rows:
+            notes.append(f"{len(rows)} trial(s) without a go or stop label were typed by {name}.")
+            kinds = [kind or codes.get(cell) for kind, cell in zip(kinds, cells, strict=True)]
+    return kinds
+
+
+def _results(clues: Sequence[Clue], row: int, *wanted: str) -> bool:
+    return any(meaning.result in wanted for meaning in _said(clues, row))
+
+
+def _remaining_kinds(
+    table: Table,
+    clues: Sequence[Clue],
+    kinds: list[str | None],
+    responded: Responses,
+    delayed: Sequence[bool],
+    notes: list[str],
+) -> list[str | None]:
+    """Rows such as "junk" or "miss", whose label gives no type, and rows with no label."""
+    counts = Counter(zip(kinds, delayed, strict=True))
+    delays_tell = not counts["go", True] and counts["stop", True] > counts["stop", False]
+    labels = [clue for clue in clues if clue.says("go", "stop", "nogo")]
+    filled, assumed, skipped = list(kinds), 0, 0
+    for row in (row for row, kind in enumerate(kinds) if kind is None):
+        is_labelled = any(meaning.result for meaning in _said(labels, row))
+        if is_labelled and delays_tell:
+            filled[row] = "stop" if delayed[row] else "go"
+        elif _results(labels, row, "withheld", "missed", "unusable"):
+            filled[row], assumed = "go", assumed + 1
+        elif not (responded[row] or (delays_tell and delayed[row])) and _is_blank(clues, row):
+            filled[row], skipped = "filler", skipped + 1
+        else:
+            raise Unsure(f"line {table.lines[row]} is neither go nor stop ({_quote(clues, row)})")
+    if assumed:
+        notes.append(f"{assumed} missed or unusable trial(s) of no stated type count as go trials.")
+    if skipped:
+        notes.append(f"{skipped} row(s) with no label and no response were left out.")
+    return filled
+
+
+def _is_blank(clues: Sequence[Clue], row: int) -> bool:
+    # Software often fills a flag with 0 on rows that are not trials.
+    return all(is_missing(clue.cells[row]) for clue in clues if not clue.is_flag)
+
+
+def settle_outcomes(
+    table: Table,
+    clues: Sequence[Clue],
+    types: Sequence[str],
+    responded: Responses,
+    notes: list[str],
+) -> list[str]:
+    """Replace each `any_go` and `any_stop` by an outcome, from labels and responses."""
+    go_rows = [row for row, name in enumerate(types) if name == "any_go"]
+    stop_rows = [row for row, name in enumerate(types) if name == "any_stop"]
+    go_clues = [
+        _unswap(clue, clues, go_rows, responded, notes) for clue in clues if clue.only_for != "stop"
+    ]
+    stop_clues = [clue for clue in clues if _tells_stopping(clue, stop_rows, responded)]
+    outcomes = list(types)
+    for rows, kind, own, decide in (
+        (go_rows, "go", go_clues, _go_outcome),
+        (stop_rows, "stop", stop_clues, _stop_outcome),
+    ):
+        for row in rows:
+            said = [m for m in _said(own, row) if m.kind in (None, "nogo", kind)]
+            outcome = decide({m.result for m in said if m.result}, responded[row])
+            if outcome is None:
+                raise Unsure(f"line {table.lines[row]} has two outcomes ({_quote(own, row)})")
+            outcomes[row] = outcome
+    _require_stop_outcomes(stop_clues, outcomes, stop_rows, responded)
+    return outcomes
+
+
+def _unswap(
+    clue: Clue, clues: Sequence[Clue], rows: Sequence[int], responded: Responses, notes: list[str]
+) -> Clue:
+    """A flag that calls nearly every response wrong, beside labels that were scored as go."""
+    scored = [c for c in clues if c.says("stop") and c.says("correct", "wrong") and not c.is_flag]
+    if not clue.is_flag or not scored or any(_results(scored, row, "wrong") for row in rows):
+        return clue
+    answered = [row for row in rows if responded[row]]
+    wrong = sum(_results([clue], row, "wrong") for row in answered)
+    if wrong < max(20, 0.9 * len(answered)):
+        return clue
+    notes.append(
+        f"{clue.column} calls {wrong} of {len(answered)} go responses wrong, though the labels do "
+        "not. The buttons were taken to be swapped, and the column was read in reverse."
+    )
+    right, error = Meaning(result="correct"), Meaning(result="wrong")
+    reverse: dict[Meaning | None, Meaning] = {right: error, error: right}
+    return replace(clue, meanings={cell: reverse.get(m, m) for cell, m in clue.meanings.items()})
+
+
+def _tells_stopping(clue: Clue, rows: Sequence[int], responded: Responses) -> bool:
+    """On stop trials, "correct" may mean that the response was withheld or its button right."""
+    if clue.only_for or clue.says("stop", "nogo") or not clue.says("correct", "wrong"):
+        return clue.only_for != "go"
+    verdicts = [
+        (meaning and meaning.result, responded[row]) for row in rows for meaning in [clue.at(row)]
+    ]
+    if any(response is None for _, response in verdicts):
+        return not clue.is_about_buttons and all(result for result, _ in verdicts)
+    successes = ("correct", "withheld")
+    agreeing = sum((result in successes) != response for result, response in verdicts if result)
+    right_buttons = sum(result == "correct" and bool(response) for result, response in verdicts)
+    only_failures = not any(result in successes for result, _ in verdicts)
+    return agreeing >= 0.8 * len(rows) and not (right_buttons or only_failures)
+
+
+def _go_outcome(results: set[str], responded: bool | None) -> str | None:
+    if "other" in results:
+        return "go_other"
+    if results & {"withheld", "missed"}:
+        return "go_omission"
+    is_correct = bool(results & {"correct", "hit"})
+    if responded is False and ("wrong" in results or "unusable" in results or not is_correct):
+        return "go_omission"
+    if "wrong" in results:
+        return None if is_correct else "go_error"
+    return "go_other" if "unusable" in results else "go"
+
+
+def _stop_outcome(results: set[str], responded: bool | None) -> str | None:
+    if results & {"other", "unusable"}:
+        return "stop_other"
+    stopped, failed = results & {"correct", "withheld"}, results & {"wrong", "responded"}
+    if stopped and failed:
+        return None
+    if stopped or failed:
+        return "stop_success" if stopped else "stop_error"
+    return {True: "stop_error", False: "stop_success", None: "any_stop"}[responded]
+
+
+def _require_stop_outcomes(
+    clues: Sequence[Clue], outcomes: Sequence[str], rows: Sequence[int], responded: Responses
+) -> None:
+    unconfirmed = "stop_error" not in outcomes and any(
+        responded[row] is None and any(m.tentative for m in _said(clues, row)) for row in rows
+    )
+    if "any_stop" in outcomes or unconfirmed:
+        raise Unsure(
+            "it records no outcome for its stop trials: no label, accuracy or response time tells "
+            "a successful stop from a failed one. If no column below does, add the responses from "
+            "the task's logs to the events files; the analysis cannot run without them"
+        )

@@ -1,0 +1,178 @@
+"""The columns of onsets, response times and delays, and their units."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pstop.config.inputs import EventsSettings, TimeColumn
+from pstop.errors import InputError
+from pstop.io.events_words import split_words
+from pstop.io.tables import Table, fold, parse_number
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+MAX_SECONDS = 10.0  # no response or stop signal comes later than this after its cue
+_AGREEMENT = 0.05  # seconds between two records of one time
+_UNIT = r"(?:in)?(?:s|secs?|seconds?|(?P<ms>ms|msecs?|milliseconds?))?"
+_RT = r"(rt|(response|resp|reaction|react)(times?|latency)|latency)"
+_SSD = r"(ssd|(stopsignal|stop|signal|ss|tone)(delay|soa))"
+_PLANNED = r"(ladder|staircase|scheduled|planned|nominal|requested|req|intended)"
+# Patterns for folded names. A column is taken from the first pattern that has one.
+_RT_NAMES = ("responsetime", rf"(go|stop|trial|subject|key|button)?{_RT}")
+_SSD_NAMES = (rf"(trial|current|actual|true|measured)?{_SSD}(dur|duration|time)?", "soa|delay")
+_PLANNED_NAME = rf"{_PLANNED}({_SSD}|time|delay|value)|{_SSD}{_PLANNED}"
+_DERIVED = frozenset({
+    "mean", "avg", "average", "median", "prev", "previous", "last", "next", "lag", "log", "z",
+    "centered", "centred", "demeaned", "norm", "diff", "step", "max", "min", "onset", "time",
+    "index", "idx", "bin", "level", "change", "limit", "cue", "feedback",
+})  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Times:
+    """A column in seconds, where it came from, and a sentence that says so."""
+
+    seconds: Floats
+    columns: tuple[str, ...]
+    account: str
+
+
+def read_onsets(table: Table, settings: EventsSettings) -> Times:
+    """Onsets in seconds; NaN where a row has none."""
+    chosen = settings.onset or TimeColumn(column="onset")
+    column = table.require(chosen.column, "events.onset")
+    unit = chosen.unit or "s"
+    seconds = np.array(table.numbers(column)) / (1000 if unit == "ms" else 1)
+    return Times(seconds, (column,), f"Onsets are in {column}, in {unit}.")
+
+
+def read_response_times(table: Table, settings: EventsSettings, onsets: Floats) -> Times | None:
+    """Response times, NaN for no response; None if there is no such column."""
+    if settings.response_time is False:
+        return None
+    named = settings.response_time
+    choices = [named] if named else _columns_like(table, _RT_NAMES, "rt")
+    # A negative time is a code for no response, unless times count from the stop signal.
+    lowest = -np.inf if settings.stop_rows_start_at == "signal" else 0
+    found = []
+    for choice in choices:
+        column = table.require(choice.column, "events.response_time")
+        values = np.array(table.numbers(column))
+        values[(values < lowest) | np.isin(values, (0, -1, *settings.no_response))] = np.nan
+        found.append(_in_seconds(table, "response_time", choice, column, values, onsets))
+    return _merge(table, "response_time", found)
+
+
+def read_delays(table: Table, settings: EventsSettings, onsets: Floats, rows: Mask) -> Times | None:
+    """The stop-signal delays on `rows`; None if there is no such column."""
+    if settings.stop_signal_delay is False:
+        return None
+
+    def read(choices: list[TimeColumn]) -> Times | None:
+        found = []
+        for choice in choices:
+            column = table.require(choice.column, "events.stop_signal_delay")
+            values = np.full(len(table), np.nan)
+            values[rows] = table.take(np.flatnonzero(rows).tolist()).numbers(column)
+            found.append(_in_seconds(table, "stop_signal_delay", choice, column, values, onsets))
+        return _merge(table, "stop_signal_delay", found)
+
+    if settings.stop_signal_delay:
+        return read([settings.stop_signal_delay])
+    planned = _columns_like(table, (_PLANNED_NAME,))
+    others = [each for each in _columns_like(table, _SSD_NAMES, "ssd") if each not in planned]
+    scheduled, measured = read(planned), read(others)
+    if not (scheduled and measured):
+        return scheduled or measured
+    # A measured delay is 0 where the response came first, and SSRT needs the scheduled one.
+    _require_agreement(table, "stop_signal_delay", scheduled, measured)
+    account = f"{scheduled.account} These scheduled delays replace those in {measured.columns[0]}."
+    return Times(scheduled.seconds, scheduled.columns, account)
+
+
+def delay_columns(table: Table) -> list[str]:
+    """The columns whose names say that they hold delays."""
+    return [each.column for each in _columns_like(table, _SSD_NAMES[:1], "ssd")]
+
+
+def _columns_like(table: Table, patterns: tuple[str, ...], word: str = "") -> list[TimeColumn]:
+    """The columns that match the first pattern with a match, else those with `word` in them."""
+    for pattern in patterns:
+        matches = {
+            name: re.fullmatch(f"(?:{pattern}){_UNIT}", fold(name)) for name in table.columns
+        }
+        if found := [(name, "ms" if m["ms"] else None) for name, m in matches.items() if m]:
+            return [TimeColumn(column=name, unit=unit) for name, unit in found]
+    return [
+        TimeColumn(column=name)
+        for name, cells in table.columns.items()
+        if word in (words := split_words(name))
+        and _DERIVED.isdisjoint(words)
+        and any(parse_number(cell) is not None for cell in set(cells))
+    ]
+
+
+def _in_seconds(
+    table: Table, key: str, choice: TimeColumn, column: str, values: Floats, onsets: Floats
+) -> Times:
+    unit = choice.unit or ("s" if choice.minus_onset else _infer_unit(table, key, column, values))
+    seconds = values / (1000 if unit == "ms" else 1)
+    if choice.minus_onset:
+        seconds = np.where(values == 0, np.nan, seconds - onsets).round(9)
+    sizes = np.abs(seconds[np.nan_to_num(seconds) != 0])
+    too_late = np.flatnonzero(np.abs(seconds) > MAX_SECONDS)
+    too_soon = sizes.size and np.median(sizes) < 0.002 and unit == "ms"
+    if too_late.size or too_soon:
+        row = too_late[0] if too_late.size else np.nanargmax(np.abs(seconds))
+        raise InputError(
+            f"{table.where(int(row))}: {column} is {table.columns[column][row]}, which as a "
+            f"{key} in {unit} is not plausible. Correct the value, or under [events] give "
+            f"{_setting(key, column, 's' if unit == 'ms' else 'ms')}, add minus_onset = true if it "
+            "is a clock time, or list codes for no response as no_response = [999]."
+        )
+    return Times(seconds, (column,), f"{key} is in {column}, in {unit}.")
+
+
+def _infer_unit(table: Table, key: str, column: str, values: Floats) -> str:
+    sizes = np.abs(values[np.nan_to_num(values) != 0])
+    typical = np.median(sizes) if sizes.size else 0
+    looks_like_steps = sizes.size > 3 and typical < 16 and np.all(sizes % 1 == 0)
+    if looks_like_steps or 5 < typical < 16:
+        raise InputError(
+            f"{table.path}: {column} holds values near {typical:g}, which look like neither "
+            f"seconds nor milliseconds. Under [events], give {_setting(key, column, 's')} with the "
+            f"right column and unit, or {key} = false."
+        )
+    return "ms" if typical >= 16 else "s"
+
+
+def _setting(key: str, column: str, unit: str) -> str:
+    return f'{key} = {{ column = "{column}", unit = "{unit}" }}'
+
+
+def _merge(table: Table, key: str, found: list[Times]) -> Times | None:
+    """One column from several, such as go_rt and stop_rt, that agree wherever they overlap."""
+    if not found:
+        return None
+    merged = found[0]
+    for other in found[1:]:
+        _require_agreement(table, key, merged, other)
+        fills = (np.nan_to_num(merged.seconds) == 0) & ~np.isnan(other.seconds)
+        merged = Times(
+            np.where(fills, other.seconds, merged.seconds),
+            merged.columns + other.columns,
+            f"{merged.account} {other.account}",
+        )
+    return merged
+
+
+def _require_agreement(table: Table, key: str, first: Times, second: Times) -> None:
+    both = (first.seconds > 0) & (second.seconds > 0)
+    if both.any() and np.median(np.abs(first.seconds - second.seconds)[both]) > _AGREEMENT:
+        raise InputError(
+            f"{table.path}: {first.columns[0]} and {second.columns[0]} could both be the {key}, "
+            f'and they differ. Under [events], name the right one: {key} = "{first.columns[0]}".'
+        )

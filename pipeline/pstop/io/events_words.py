@@ -1,0 +1,151 @@
+"""What the words in a trial label mean."""
+
+import re
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import lru_cache
+
+_WORDS_BY_SENSE = {
+    "go": "go",
+    "stop": "stop stops stopping signal inhibition",
+    "correct": "correct correctly corr success successful successfully succ succeeded accurate",
+    "wrong": "error errors err wrong fail failed failure commission falsealarm",
+    "withheld": "omission omitted omit timeout withheld withhold rejection",
+    # A missed go trial had no response, but a missed stop trial may have had one. Hits likewise.
+    "missed": "miss missed",
+    "hit": "hit",
+    "inhibited": "inhibit inhibited cancel canceled cancelled stopped",
+    "responded": "respond responded response resp press pressed",
+    "unusable": "junk invalid bad discard discarded excluded premature anticipation "
+    "tooslow toofast tooearly toolate",
+    "late": "late",
+    "other": "other",
+    "filler": "null rest fixation fix iti isi blank baseline break pause instruction instructions "
+    "feedback buffer start end trigger pulse dummy jitter countdown ready wait",
+    "neutral": "trial trials left right l r up down arrow stim stimulus target is to on button "
+    "key choice direction discrimination none sst",
+}
+_SENSES = {word: sense for sense, words in _WORDS_BY_SENSE.items() for word in words.split()}
+_OPPOSITES = {
+    "stop": "go", "go": "nogo", "correct": "wrong", "responded": "withheld",
+    "inhibited": "uninhibited",
+}  # fmt: skip
+_SENSES |= {
+    prefix + word: _OPPOSITES[sense]
+    for word, sense in _SENSES.items()
+    if sense in _OPPOSITES
+    for prefix in ("no", "non", "not", *(("un", "in") if sense in ("correct", "inhibited") else ()))
+}
+# These count only as a whole label.
+_ABBREVIATIONS = {
+    "ss": "inhibited", "si": "inhibited", "cs": "inhibited",
+    "se": "uninhibited", "fs": "uninhibited", "sf": "uninhibited", "us": "uninhibited",
+    "sr": "uninhibited",
+    "gs": "go correct", "gc": "go correct", "cg": "go correct", "ge": "go wrong", "gf": "go wrong",
+    "ns": "go", "nr": "withheld",
+}  # fmt: skip
+_JOINED = ("no", "non", "not", "un", "in", "too", "time", "false")
+_MAX_LABEL_LENGTH = 60
+_RESULTS = ("other", "unusable", "wrong", "withheld", "missed", "correct", "hit", "responded")
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """What a label says of a trial. None stands for "it does not say"."""
+
+    kind: str | None = None  # go, stop, nogo or filler
+    result: str | None = None  # one of _RESULTS
+    tentative: bool = False  # "SS" and "inhibit" may also just name the stop trials
+
+
+@lru_cache(maxsize=4096)
+def read_label(label: str) -> Meaning | None:
+    """The meaning of a label, or None if any word in it is unknown or its words conflict.
+
+    >>> read_label("UnuccessfulGo")
+    Meaning(kind='go', result='wrong', tentative=False)
+    >>> read_label("signal-respond").result, read_label("stop_noncritical")
+    ('responded', None)
+    """
+    words = split_words(label)
+    if not words or len(label) > _MAX_LABEL_LENGTH:
+        return None
+    whole = "".join(words)
+    if whole in _ABBREVIATIONS:
+        senses = set(_ABBREVIATIONS[whole].split())
+    else:
+        senses = {sense for word in words for sense in _senses(word)}
+        if "unknown" in senses and (glued := _segment(whole)):
+            senses = set(glued)
+    meaning = _combine(senses - {"neutral"})
+    if meaning and whole in ("ss", "inhibit", "cancel"):
+        return Meaning(meaning.kind, meaning.result, tentative=True)
+    return meaning
+
+
+def split_words(text: str) -> list[str]:
+    """The lower-case words of a name, each negation joined to the word that it negates."""
+    words: list[str] = []
+    for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+", text):
+        if words and words[-1] in _JOINED:
+            words[-1] += word.lower()
+        else:
+            words.append(word.lower())
+    return words
+
+
+def _senses(word: str) -> tuple[str, ...]:
+    return _segment(word) or _misspelt(word) or ("unknown",)
+
+
+@lru_cache(maxsize=4096)
+def _segment(text: str) -> tuple[str, ...]:
+    """The senses of known words written without spaces, longest word first."""
+    if text in _SENSES:
+        return (_SENSES[text],)
+    for cut in range(len(text) - 2, 1, -1):
+        if text[:cut] in _SENSES and (rest := _segment(text[cut:])):
+            return (_SENSES[text[:cut]], *rest)
+    return ()
+
+
+def _misspelt(word: str) -> tuple[str, ...]:
+    """The sense of the closest known word, unless one with another sense is nearly as close."""
+    for kind in ("stop", "go"):
+        rest = word.removeprefix(kind).removesuffix(kind)
+        if rest != word and (senses := _misspelt(rest)):
+            return (kind, *senses)
+    if len(word) < 5:
+        return ()
+    scores: dict[str, float] = {}
+    matcher = SequenceMatcher(b=word)
+    for known, sense in _SENSES.items():
+        matcher.set_seq1(known)
+        # A slip seldom hits the first letter, while a prefix often changes the meaning.
+        if len(known) >= 5 and known[0] == word[0] and matcher.quick_ratio() > 0.75:
+            scores[sense] = max(matcher.ratio(), scores.get(sense, 0))
+    best, second, *_ = [*sorted(scores.values(), reverse=True), 0, 0]
+    is_clear = best >= 0.85 and best - second > 0.04
+    return (max(scores, key=scores.__getitem__),) if is_clear else ()
+
+
+def _combine(senses: set[str]) -> Meaning | None:
+    if "filler" in senses:
+        return Meaning("filler") if senses <= {"filler", "unknown"} else None
+    if "unknown" in senses or {"correct", "wrong"} <= senses:
+        return None
+    if "inhibited" in senses:
+        senses = senses | {"stop"} | (set() if "wrong" in senses else {"withheld"})
+    if "uninhibited" in senses:
+        senses = senses | {"stop", "wrong"}
+    if "late" in senses:
+        # "Correct late go" is an outcome, but "late stop" is a long delay.
+        if "go" not in senses or not senses & {"correct", "wrong"}:
+            return None
+        senses = senses if "wrong" in senses else senses | {"unusable"}
+    kinds = senses & {"go", "stop", "nogo"}
+    if len(kinds) > 1:
+        return None
+    if kinds <= {"go"} and senses & {"withheld", "missed"}:
+        senses = senses - {"wrong"}  # an "omission error" is an omission
+    return Meaning(next(iter(kinds), None), next((r for r in _RESULTS if r in senses), None))
