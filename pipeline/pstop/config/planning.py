@@ -1,5 +1,6 @@
 """Settings for the stopping models and for power analysis."""
 
+import math
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -8,6 +9,7 @@ from pstop.config.section import Probability, Proportion, Section
 
 MAX_DEADLINE = 1000
 MAX_TRIALS = 5000
+MAX_VOLUMES = 30_000
 MAX_SAMPLE_SIZE = 100_000
 
 Reliability = Annotated[float, Field(ge=0.5, lt=1)]  # 0.5 is pure noise
@@ -17,6 +19,8 @@ Step = Annotated[int, Field(ge=1)]
 Deadline = Annotated[int, Field(ge=2, le=MAX_DEADLINE)]
 Cost = Annotated[float, Field(ge=0, le=1e6)]
 Seconds = Annotated[float, Field(ge=0, le=10)]
+Effect = Annotated[float, Field(ge=-1000, le=1000)]
+Spread = Annotated[float, Field(ge=0, le=1000)]
 Seed = Annotated[int, Field(ge=0)]
 
 
@@ -80,11 +84,16 @@ class PolicySettings(StoppingTask):
     expected_ssd: Steps = 10
     ssd: Step = 17
     participants: Annotated[int, Field(ge=10, le=100)] = 20
-    trials: Annotated[int, Field(ge=100, le=10_000)] = 1000
+    trials: Annotated[int, Field(ge=100, le=50_000)] = 5000
     seed: Seed = 0
     expectation: ExpectationSettings = Field(default_factory=ExpectationSettings)
     discriminability: DiscriminabilitySettings = Field(default_factory=DiscriminabilitySettings)
     attention: AttentionSettings = Field(default_factory=AttentionSettings)
+
+    @property
+    def curve_trials(self) -> int:
+        """For each point of a curve, of which there are hundreds."""
+        return self.trials // 5
 
     @model_validator(mode="after")
     def _signal_precedes_deadline(self) -> Self:
@@ -159,6 +168,55 @@ class ScheduleSettings(Section):
 
 
 class PowerSettings(ScheduleSettings):
-    """The [power] table."""
+    """A planned design, the effects and noise to expect in an ROI, and the test to apply."""
 
+    repetition_time: Annotated[float, Field(ge=0.1, le=10)] = 2
     delays: Literal["fixed", "staircase"] = "fixed"
+    participants: Annotated[int, Field(ge=1, le=1000)] = 60
+    seed: Seed = 0
+
+    effect: Effect = 0.2
+    effect_sd: Spread = 0.2
+    slope: Effect = 1
+    slope_sd: Spread = 1
+    effects: dict[str, Effect] = {}  # noqa: RUF012 (pydantic copies it)
+    effect_sds: dict[str, Spread] = {}  # noqa: RUF012
+    noise_sd: Annotated[float, Field(gt=0, le=100)] = 0.3
+    noise_ar: Annotated[float, Field(ge=-0.99, le=0.99)] = 0.6
+    noise_ma: Annotated[float, Field(ge=-0.99, le=0.99)] = -0.3
+
+    term: Literal["mean", "group"] = "mean"
+    group_share: Probability = 0.5
+    alpha: Annotated[float, Field(ge=1e-9, lt=0.5)] = 0.05
+    comparisons: Annotated[int, Field(ge=1, le=1_000_000)] = 1
+    target_power: Annotated[float, Field(ge=0.5, le=0.999)] = 0.8
+    sample_sizes: Annotated[
+        tuple[Annotated[int, Field(ge=2, le=MAX_SAMPLE_SIZE)], ...],
+        Field(min_length=1, max_length=1000),
+        AfterValidator(lambda sizes: tuple(sorted(set(sizes)))),
+    ] = (20, 30, 50, 100, 200)
+
+    search: bool = False
+    search_steps: Annotated[int, Field(ge=1, le=100_000)] = 200
+    orders: Annotated[int, Field(ge=1, le=1000)] = 1
+    max_stop_streak: Annotated[int, Field(ge=1, le=MAX_TRIALS)] = 3
+
+    @property
+    def n_volumes(self) -> int:
+        """Of one run."""
+        return math.ceil(self.run_duration / self.repetition_time - 1e-9)
+
+    @model_validator(mode="after")
+    def _can_be_scanned(self) -> Self:
+        if self.runs * self.n_volumes > MAX_VOLUMES:
+            raise ValueError(
+                f"the design takes {self.runs * self.n_volumes} volumes, past the limit of "
+                f"{MAX_VOLUMES}; check that its times are in seconds"
+            )
+        go_trials = self.trials_per_run - self.stops_per_run
+        if self.search and self.stops_per_run > self.max_stop_streak * (go_trials + 1):
+            raise ValueError(
+                f"no order of {self.stops_per_run} stop and {go_trials} go trials keeps to a "
+                f"max_stop_streak of {self.max_stop_streak}; raise it, or lower stop_rate"
+            )
+        return self

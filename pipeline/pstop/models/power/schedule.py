@@ -15,8 +15,14 @@ def trial_schedule(
     shape = (settings.runs, settings.trials_per_run)
     stops_first = np.arange(settings.trials_per_run) < settings.stops_per_run
     is_stop = rng.permuted(np.broadcast_to(stops_first, shape), axis=1)
-    waits = rng.exponential(size=shape)
-    return as_schedule(is_stop, settings.jitter * waits / waits.mean(1, keepdims=True), settings)
+    return as_schedule(is_stop, random_waits(settings, rng), settings)
+
+
+def random_waits(settings: ScheduleSettings, rng: np.random.Generator) -> NDArray[np.float64]:
+    """(runs, trials) of exponential waits, scaled so that their mean in each run is `jitter`."""
+    waits = rng.exponential(size=(settings.runs, settings.trials_per_run))
+    scaled: NDArray[np.float64] = settings.jitter * waits / waits.mean(axis=1, keepdims=True)
+    return scaled
 
 
 def as_schedule(
@@ -25,7 +31,7 @@ def as_schedule(
     """The schedule of (runs, trials) arrays; `waits` is the time added after each trial's gap."""
     spans = settings.trial_duration + settings.gap + waits
     onsets = settings.lead_in + np.cumsum(spans, axis=1) - spans
-    labels = np.arange(1, settings.runs + 1).astype(str)
+    labels = np.arange(1, len(is_stop) + 1).astype(str)
     return pd.DataFrame(
         {
             "run": np.repeat(labels, settings.trials_per_run),

@@ -99,7 +99,8 @@ def _go_rts(
     def go_rt(condition: tuple[tuple[float, float], np.random.Generator]) -> Floats:
         (p_stop, ssd), stream = condition
         policy = _solve(settings, q_d=swept.q_d, p_stop=p_stop, expected_ssd=ssd)
-        return mean_where(run_trials(policy, np.nan, settings, stream).response_time)
+        shape = (settings.participants, settings.curve_trials)
+        return mean_where(run_trials(policy, np.nan, shape, stream).response_time)
 
     conditions = list(zip(pairs, rng.spawn(len(pairs)), strict=True))
     return dict(zip(pairs, apply(go_rt, conditions), strict=True))

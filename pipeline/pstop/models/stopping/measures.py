@@ -30,24 +30,22 @@ def inhibition_delays(settings: PolicySettings) -> Floats:
 
 
 def run_trials(
-    policy: Policy, ssd: float, settings: PolicySettings, rng: np.random.Generator
+    policy: Policy, ssd: float, shape: tuple[int, int], rng: np.random.Generator
 ) -> Responses:
     """Responses as (participants, trials); go trials if `ssd` is NaN."""
-    shape = (settings.participants, settings.trials)
     done = policy.respond(np.full(shape[0] * shape[1], ssd, dtype=float), rng)
-    return Responses(
-        *(a.reshape(shape) for a in (done.response_time, done.correct, done.stop_time))
-    )
+    parts = (done.response_time, done.correct, done.stop_time)
+    return Responses(*(part.reshape(shape) for part in parts))
 
 
 def measure_behavior(
     policy: Policy, settings: PolicySettings, rng: np.random.Generator
 ) -> Behavior:
-    go = run_trials(policy, np.nan, settings, rng)
-    stop = run_trials(policy, settings.ssd, settings, rng)
+    full, point = ((settings.participants, n) for n in (settings.trials, settings.curve_trials))
+    go, stop = run_trials(policy, np.nan, full, rng), run_trials(policy, settings.ssd, full, rng)
     delays = inhibition_delays(settings)
     inhibition = np.array(
-        [_response_rate(run_trials(policy, ssd, settings, rng).response_time) for ssd in delays]
+        [_response_rate(run_trials(policy, ssd, point, rng).response_time) for ssd in delays]
     )
     # A Stop chosen before the signal is no reaction to it.
     latencies = np.where(stop.stop_time >= settings.ssd, stop.stop_time - settings.ssd, np.nan)

@@ -99,8 +99,9 @@ def _time_courses(results: Experiments) -> Iterator[Verdict]:
         "4.2A", "The signal is noticed more slowly on failed stops", heard, rises=False
     )
     stop, wait = (_trace(results, "stop_success", name) for name in ("stop_cost", "wait_cost"))
+    # At the last step the two differ by the cost of attention, whatever the beliefs.
     prediction = "After the signal, the cost of Stop falls towards that of Wait"
-    yield judge_trend("4.2B", prediction, (stop - wait)[[signal, -1]], rises=False)
+    yield judge_trend("4.2B", prediction, (stop - wait)[[signal, -2]], rises=False)
     typical = int(np.nan_to_num(mean_and_error(results.attention.measures["go_rt"])[0], nan=1))
     for name, rises, prediction in (
         ("go_cost", False, "On go trials the cost of Go falls until the response"),

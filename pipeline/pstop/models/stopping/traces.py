@@ -23,8 +23,8 @@ def mean_traces(
     wait_costs = {costs.step: costs.wait for costs in action_costs(policy.problem)}
     means: dict[str, list[Floats]] = {}
     for _ in range(settings.participants):
-        on_go, went, _ = _follow(policy, wait_costs, np.full(settings.trials, np.nan), rng)
-        signals = np.full(settings.trials, float(settings.ssd))
+        on_go, went, _ = _follow(policy, wait_costs, np.full(settings.curve_trials, np.nan), rng)
+        signals = np.full(settings.curve_trials, float(settings.ssd))
         on_stop, failed, stopped = _follow(policy, wait_costs, signals, rng)
         for kind, paths, chosen in (
             ("go", on_go, went > 0),

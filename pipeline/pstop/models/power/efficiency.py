@@ -1,0 +1,36 @@
+"""How precisely a design measures each contrast, by the first level's own GLMs."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from pstop.config.first_level import FirstLevelSettings
+from pstop.models.first_level.design import RunFrame, build_designs
+from pstop.models.first_level.glm import contrast_variances
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One participant, up to but without the images."""
+
+    trials: pd.DataFrame  # with beliefs
+    runs: tuple[RunFrame, ...]
+    duration: float  # of a trial
+
+
+@dataclass(frozen=True)
+class Precision:
+    """Each contrast's variance under noise of variance 1, or why it has none."""
+
+    variances: dict[str, float]
+    missing: dict[str, str]
+
+
+def scan_precision(scan: Scan, settings: FirstLevelSettings, ar: float, ma: float) -> Precision:
+    """Under ARMA(1,1) noise that the fit whitens."""
+    designs = build_designs(scan.trials, scan.runs, settings, scan.duration)
+    variances: dict[str, float] = {}
+    for design in designs.models:
+        if design.contrasts:
+            variances |= contrast_variances(design, ar, ma)
+    return Precision(variances, designs.missing)
