@@ -51,12 +51,12 @@ def difference(then: Json, now: Json, *, images_may_be_gone: bool = False) -> st
     for key in ("task", "space"):
         if then[key] != now[key]:
             return f"the {key} was {then[key] or 'not set'} and is now {now[key] or 'not set'}"
-    if key := _first_changed(then["settings"], now["settings"]):
-        return f"the setting {key} changed"
+    if setting := _first_changed(then["settings"], now["settings"]):
+        return f"the setting {setting} changed"
     if reason := _changed_input(then["inputs"], now["inputs"], images_may_be_gone):
         return reason
-    if key := _first_changed(then["upstream"], now["upstream"]):
-        return f"the results of the {key} stage changed"
+    if stage := _first_changed(then["upstream"], now["upstream"]):
+        return f"the results of the {stage} stage changed"
     # Fits whose images are archived cannot be repeated, so they outlive a release that left
     # their code as it was.
     if then["code"] != now["code"] or (
@@ -77,9 +77,10 @@ def _changed_input(then: Json, now: Json, may_be_gone: bool) -> str | None:
             return f"{name} is new"
         if identity not in (then[name], OFFLINE):
             return f"{name} changed"
-    if not may_be_gone and (gone := then.keys() - now.keys()):
-        return f"{min(gone)} is gone"
-    return None
+    gone = [name for name in then if name not in now]
+    if may_be_gone:
+        gone = [name for name in gone if name.endswith("_events.tsv")]
+    return f"{gone[0]} is gone" if gone else None
 
 
 def _used_settings(settings: Settings, stage: Stage) -> Json:

@@ -6,8 +6,6 @@ from pathlib import Path
 
 from pstop.errors import InputError
 
-_STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
 
 @dataclass(frozen=True)
 class Failure:
@@ -26,10 +24,14 @@ class RunFailed(Exception):
         self.bad_input = bad_input
 
 
+def is_out_of_space(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
 def explain(error: Exception) -> str:
     if isinstance(error, InputError):
         return str(error)
-    if isinstance(error, OSError) and error.errno in _STORAGE_ERRORS:
+    if isinstance(error, OSError) and is_out_of_space(error):
         return f"A file could not be written: {error.strerror}. Make room, then run again."
     if isinstance(error, MemoryError):
         return "Memory ran out. Give the job more, or lower --n-cpus or --mem-gb."

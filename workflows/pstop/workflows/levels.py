@@ -12,6 +12,7 @@ from pstop.io.provenance import describe_dataset, write_if_changed
 from pstop.io.records import Json
 from pstop.io.study import Study, Visit
 from pstop.workflows.basis import resolved_settings
+from pstop.workflows.failures import is_out_of_space
 from pstop.workflows.plans import Plan, Request, find_requested, plan_level, survey_study
 from pstop.workflows.runner import run_stages
 from pstop.workflows.stages import GROUP_STAGES, PREDICTION, REPORT, TRIALS, VISIT_STAGES
@@ -58,7 +59,9 @@ def refuse_early(plan: Plan) -> None:
 def open_output(out_dir: Path) -> None:
     try:
         describe_dataset(out_dir)
-    except (PermissionError, NotADirectoryError) as error:
+    except OSError as error:
+        if is_out_of_space(error):
+            raise
         raise InputError(
             f"{out_dir} cannot be written to ({error.strerror}). Choose another output folder."
         ) from None

@@ -189,7 +189,7 @@ def _private_folder(work_dir: Path | None) -> Iterator[Path]:
     try:
         work_dir.mkdir(parents=True, exist_ok=True)
         folder = tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=work_dir)
-    except (PermissionError, FileExistsError, NotADirectoryError) as error:
+    except OSError as error:
         raise InputError(
             f"{work_dir} cannot be the work folder ({error.strerror}). Choose another --work-dir."
         ) from None

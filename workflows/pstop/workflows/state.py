@@ -108,7 +108,7 @@ class Survey:
         }
         reason = None
         if record:
-            lenient = self._images_may_be_gone and stage == FIT
+            lenient = self._images_may_be_gone and stage.per_visit
             reason = difference(record["basis"], basis, images_may_be_gone=lenient)
             if not (reason := reason or ledger.damage(record)):
                 return State(Condition.DONE, basis, record)
