@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -31,6 +31,7 @@ _SYNTAX_HINTS = (
     (r"=\s*\[?\s*(?!true|false)[A-Za-z]", 'Put text in quotes, as in "text".'),
 )
 
+Model = TypeVar("Model", bound=BaseModel)
 Key = tuple[str, ...]
 Layer = tuple[Path, dict[str, Any]]
 
@@ -44,7 +45,17 @@ def load_settings(sources: Sequence[str | Path] = ()) -> Settings:
     try:
         return Settings.model_validate(merged)
     except ValidationError as error:
-        raise InputError("\n".join(_explain(error, merged, layers))) from None
+        faults = _explain(error, merged, Settings)
+        lines = [f"{_source(key, layers)}: {fault}" for key, fault in faults.items()]
+        raise InputError("\n".join(lines)) from None
+
+
+def validated(model: type[Model], values: dict[str, Any]) -> Model:
+    """Settings from Python values, refused in the same words as those in a file."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise InputError("\n".join(_explain(error, values, model).values())) from None
 
 
 def presets() -> dict[str, Path]:
@@ -134,22 +145,17 @@ def _merge(earlier: dict[str, Any], later: dict[str, Any], key: Key = ()) -> dic
     return merged
 
 
-def _explain(error: ValidationError, merged: dict[str, Any], layers: list[Layer]) -> list[str]:
-    """One line for each faulty key. A key of several possible types has a fault for each type."""
+def _explain(error: ValidationError, values: dict[str, Any], model: type) -> dict[Key, str]:
+    """A sentence for each faulty key. A key of several possible types has a fault for each."""
     faults: dict[Key, list[Mapping[str, Any]]] = {}
     for fault in error.errors():
-        faults.setdefault(_written_key(fault["loc"], merged), []).append(fault)
-    lines = []
-    for key, alternatives in faults.items():
-        explained_within = any(
-            len(other) > len(key) and other[: len(key)] == key for other in faults
-        )
-        if not explained_within:
-            source = next(
-                path for path, content in layers[::-1] if _written_key(key, content) == key
-            )
-            lines.append(f"{source}: {_describe(key, alternatives)}")
-    return lines
+        faults.setdefault(_written_key(fault["loc"], values), []).append(fault)
+    parents = {key[:depth] for key in faults for depth in range(len(key))}
+    return {key: _describe(key, faults[key], model) for key in faults if key not in parents}
+
+
+def _source(key: Key, layers: list[Layer]) -> Path:
+    return next(path for path, content in layers[::-1] if _written_key(key, content) == key)
 
 
 def _written_key(location: Sequence[str | int], content: Any) -> Key:
@@ -162,10 +168,10 @@ def _written_key(location: Sequence[str | int], content: Any) -> Key:
     return tuple(key)
 
 
-def _describe(key: Key, faults: list[Mapping[str, Any]]) -> str:
+def _describe(key: Key, faults: list[Mapping[str, Any]], model: type) -> str:
     name, fault = ".".join(key) or "settings", faults[0]
     if fault["type"] == "extra_forbidden":
-        return f"unknown setting `{name}`. {_suggest_key(key)}"
+        return f"unknown setting `{name}`. {_suggest_key(key, model)}"
     if fault["loc"][-1:] == ("[key]",):
         choices = re.findall(r"'(\w+)'", fault.get("ctx", {}).get("expected", ""))
         return f"the name `{name}` is not allowed. " + (
@@ -197,11 +203,11 @@ def _wish(fault: Mapping[str, Any]) -> str:
     return by_type.get(fault["type"], plain)
 
 
-def _suggest_key(key: Key) -> str:
-    siblings = _fields(reduce(_children, key[:-1], list[object]([Settings])))
+def _suggest_key(key: Key, model: type) -> str:
+    siblings = _fields(reduce(_children, key[:-1], list[object]([model])))
     homes = [
         f"[{table}]"
-        for table in Settings.model_fields
-        if key[-1] in _fields(_children([Settings], table)) and (table,) != key[:-1]
+        for table in _fields([model])
+        if key[-1] in _fields(_children([model], table)) and (table,) != key[:-1]
     ]
     return f"It belongs under {' or '.join(homes)}." if homes else suggest(key[-1], siblings)

@@ -49,6 +49,11 @@ def read_confounds(
             f"{path} has {len(table)} rows, but its image has {n_volumes} volumes. "
             "Use the confounds that fMRIPrep wrote with this image, with no row added or removed."
         )
+    return confounds_of(table, settings, repetition_time)
+
+
+def confounds_of(table: Table, settings: ConfoundSettings, repetition_time: float) -> Confounds:
+    """The same, from a table that is already in memory."""
     notes: list[str] = []
     columns = _motion(table, settings) | _acompcor(table, settings, notes) | _named(table, settings)
     columns |= _drift(table, settings, columns, repetition_time, notes)
@@ -57,7 +62,7 @@ def read_confounds(
         notes.append(f"Confounds that never change were left out: {', '.join(constant)}.")
     displacement = _framewise_displacement(table)
     return Confounds(
-        pd.DataFrame(varying, index=pd.RangeIndex(n_volumes)),
+        pd.DataFrame(varying, index=pd.RangeIndex(len(table))),
         _censored(table, settings, displacement),
         displacement,
         tuple(notes),
@@ -196,18 +201,22 @@ def _named(table: Table, settings: ConfoundSettings) -> Columns:
 def _drift(
     table: Table, settings: ConfoundSettings, chosen: Columns, step: float, notes: list[str]
 ) -> Columns:
-    n_volumes = len(table)
-    if settings.drift == "linear":
-        return {"linear_drift": np.linspace(-1, 1, n_volumes)}
-    if settings.drift == "none" or any(fold(name).startswith("cosine") for name in chosen):
-        return {}
-    has_compcor = any("compcor" in fold(name) for name in chosen)
-    if has_compcor and (own := _numbered(table, "cosine")):
-        if settings.high_pass != FMRIPREP_HIGH_PASS:
-            notes.append("CompCor needs fMRIPrep's cosines, which replace confounds.high_pass.")
-        return {name: _values(table, name) for name in own}
-    # The discrete cosine basis, up to the cut-off frequency.
-    count = min(int(2 * n_volumes * step / settings.high_pass + 1e-9), n_volumes - 1)
+    if settings.drift == "cosine":
+        if any(fold(name).startswith("cosine") for name in chosen):
+            return {}
+        has_compcor = any("compcor" in fold(name) for name in chosen)
+        if has_compcor and (own := _numbered(table, "cosine")):
+            if settings.high_pass != FMRIPREP_HIGH_PASS:
+                notes.append("CompCor needs fMRIPrep's cosines, which replace confounds.high_pass.")
+            return {name: _values(table, name) for name in own}
+    return drift_regressors(settings, len(table), step)
+
+
+def drift_regressors(settings: ConfoundSettings, n_volumes: int, repetition_time: float) -> Columns:
+    """A straight line, or the discrete cosines whose periods are no shorter than `high_pass`."""
+    if settings.drift != "cosine":
+        return {"linear_drift": np.linspace(-1, 1, n_volumes)} if settings.drift == "linear" else {}
+    count = min(int(2 * n_volumes * repetition_time / settings.high_pass + 1e-9), n_volumes - 1)
     phase = np.pi * (np.arange(n_volumes) + 0.5) / n_volumes
     scale = np.sqrt(2 / n_volumes)
     return {f"cosine{k:02d}": scale * np.cos((k + 1) * phase) for k in range(count)}

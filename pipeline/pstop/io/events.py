@@ -21,6 +21,11 @@ from pstop.io.study import Visit
 from pstop.io.tables import Table, fold, read_table
 
 TRIAL_COLUMNS = ("onset", "outcome", "response_time", "stop_signal_delay")
+_NO_OUTCOMES = (
+    "it records no outcome for its stop trials: no label, accuracy or response time tells a "
+    "successful stop from a failed one. If no column below does, add the responses from the "
+    "task's logs to the events files; the analysis cannot run without them"
+)
 
 
 @dataclass(frozen=True)
@@ -45,8 +50,14 @@ class _Rows:
     labels: dict[str, list[str]]  # the columns that decided the outcomes
 
 
-def read_events(path: Path, settings: EventsSettings, keep: Sequence[str] = ()) -> Events:
-    """The trials of one run, with those columns in `keep` that the file has."""
+def read_events(
+    path: Path, settings: EventsSettings, keep: Sequence[str] = (), *, needs_outcomes: bool = True
+) -> Events:
+    """The trials of one run, with those columns in `keep` that the file has.
+
+    Without `needs_outcomes`, as for a planned design, a stop trial of unknown outcome is
+    `stop_other`.
+    """
     onset = settings.onset.column if settings.onset else "onset"
     expected = f"a column named {onset!r} (events.onset can name another)"
     table = read_table(Path(path), lambda name: fold(name) == fold(onset), expected)
@@ -59,6 +70,8 @@ def read_events(path: Path, settings: EventsSettings, keep: Sequence[str] = ()) 
             rows = _read_row_per_event(table, settings, settings.rows, notes)
         else:
             rows = _read_row_per_trial(table, settings, notes)
+        if needs_outcomes and "any_stop" in rows.outcomes:
+            raise Unsure(_NO_OUTCOMES)
         events = _to_trials(rows, settings, keep, notes)
     except Unsure as reason:
         times = read_response_times(table, settings, read_onsets(table, settings).seconds)
@@ -66,13 +79,21 @@ def read_events(path: Path, settings: EventsSettings, keep: Sequence[str] = ()) 
     return replace(events, understood=(*events.understood, *ignored))
 
 
-def read_visit_events(visit: Visit, settings: EventsSettings, keep: Sequence[str] = ()) -> Events:
+def read_visit_events(
+    visit: Visit, settings: EventsSettings, keep: Sequence[str] = (), *, needs_outcomes: bool = True
+) -> Events:
     """The trials of all a visit's runs, with a first column `run`."""
-    return join_runs(read_runs(visit, settings, keep))
+    return join_runs(read_runs(visit, settings, keep, needs_outcomes=needs_outcomes))
 
 
-def read_runs(visit: Visit, settings: EventsSettings, keep: Sequence[str]) -> dict[str, Events]:
-    return {run.label: read_events(run.events, settings, keep) for run in visit.runs if run.events}
+def read_runs(
+    visit: Visit, settings: EventsSettings, keep: Sequence[str], *, needs_outcomes: bool = True
+) -> dict[str, Events]:
+    return {
+        run.label: read_events(run.events, settings, keep, needs_outcomes=needs_outcomes)
+        for run in visit.runs
+        if run.events
+    }
 
 
 def join_runs(runs: dict[str, Events]) -> Events:
@@ -181,6 +202,7 @@ def _to_trials(
     rows: _Rows, settings: EventsSettings, keep: Sequence[str], notes: list[str]
 ) -> Events:
     outcomes = np.array(rows.outcomes, dtype="U12")
+    outcomes[outcomes == "any_stop"] = "stop_other"
     is_trial = outcomes != "ignore"
     require_onsets(rows.table, rows.onsets.seconds, is_trial)
     order = np.flatnonzero(is_trial)[np.argsort(rows.onsets.seconds[is_trial], kind="stable")]

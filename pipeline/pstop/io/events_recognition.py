@@ -184,7 +184,7 @@ def settle_outcomes(
     responded: Responses,
     notes: list[str],
 ) -> list[str]:
-    """Replace each `any_go` and `any_stop` by an outcome, from labels and responses."""
+    """Replace each `any_go` and `any_stop` by an outcome, wherever labels or responses tell it."""
     go_rows = [row for row, name in enumerate(types) if name == "any_go"]
     stop_rows = [row for row, name in enumerate(types) if name == "any_stop"]
     go_clues = [
@@ -202,8 +202,11 @@ def settle_outcomes(
             if outcome is None:
                 raise Unsure(f"line {table.lines[row]} has two outcomes ({_quote(own, row)})")
             outcomes[row] = outcome
-    _require_stop_outcomes(stop_clues, outcomes, stop_rows, responded)
-    return outcomes
+    unconfirmed = "stop_error" not in outcomes and any(
+        responded[row] is None and any(m.tentative for m in _said(stop_clues, row))
+        for row in stop_rows
+    )
+    return ["any_stop" if unconfirmed and o == "stop_success" else o for o in outcomes]
 
 
 def _unswap(
@@ -264,17 +267,3 @@ def _stop_outcome(results: set[str], responded: bool | None) -> str | None:
     if stopped or failed:
         return "stop_success" if stopped else "stop_error"
     return {True: "stop_error", False: "stop_success", None: "any_stop"}[responded]
-
-
-def _require_stop_outcomes(
-    clues: Sequence[Clue], outcomes: Sequence[str], rows: Sequence[int], responded: Responses
-) -> None:
-    unconfirmed = "stop_error" not in outcomes and any(
-        responded[row] is None and any(m.tentative for m in _said(clues, row)) for row in rows
-    )
-    if "any_stop" in outcomes or unconfirmed:
-        raise Unsure(
-            "it records no outcome for its stop trials: no label, accuracy or response time tells "
-            "a successful stop from a failed one. If no column below does, add the responses from "
-            "the task's logs to the events files; the analysis cannot run without them"
-        )
