@@ -1,0 +1,93 @@
+"""What the command line, the records and the workflow add to the analysis itself."""
+
+import shutil
+import sys
+
+from benchmarks.harness import PSTOP, Measurement, time_command
+from pstop.config.resources import Resources
+from pstop.config.settings import Settings
+from pstop.steps.simulate import simulate_study
+
+SMALL = {"voxel_size": 16, "schedule": {"runs": 1, "trials_per_run": 96}}
+ONE_RUN = {"volumes": 184, "schedule": {"runs": 1, "trials_per_run": 224}}
+
+# The same two steps with no Nipype, worker, lock, journal or record, and as lean a start and exit.
+BARE_STEPS = """
+import gc, os, sys
+gc.disable()
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+from pathlib import Path
+from pstop.config.load import load_settings
+from pstop.config.resources import Resources
+from pstop.io.bids import find_study
+from pstop.steps.first_level import fit_participant
+from pstop.steps.job import Job
+from pstop.steps.trials import write_trials
+study, (visit,) = find_study(Path(sys.argv[1]), Path(sys.argv[2]), load_settings())
+job = Job(study, Resources(2, 4))
+write_trials(job, visit)
+fit_participant(job, visit)
+gc.freeze()
+"""
+
+
+def run(scratch):
+    for option in ("--help", "--version"):
+        yield Measurement(f"pstop {option}", min(time_command(PSTOP, option)[0] for _ in range(5)))
+    yield _overhead(scratch)
+    yield _two_cores(scratch)
+    yield from _many_participants(scratch, 100)
+
+
+def run_large(scratch):
+    hundred, *_ = _many_participants(scratch, 100)
+    thousand, *others = _many_participants(scratch, 1000)
+    note = f"{thousand.seconds / hundred.seconds:.1f} times 100 participants"
+    yield Measurement(thousand.job, thousand.seconds, thousand.peak_mb, note=note)
+    yield from others
+
+
+def _study(bids, **simulate):
+    shutil.rmtree(bids, ignore_errors=True)
+    simulate_study(bids, Settings.model_validate({"simulate": simulate}), Resources(2))
+    return bids
+
+
+def _from_scratch(out, *command):
+    shutil.rmtree(out, ignore_errors=True)
+    return time_command(*command)
+
+
+def _overhead(scratch):
+    image = {"voxel_size": 2, "dtype": "float32", "background": True}
+    bids, out = _study(scratch / "one", participants=1, **image, **ONE_RUN), scratch / "out"
+    whole, bare = [], []
+    for _ in range(5):
+        whole.append(_from_scratch(out, PSTOP, bids, out, "participant", "--n-cpus", 2))
+        bare.append(_from_scratch(out, sys.executable, "-c", BARE_STEPS, bids, out))
+    shutil.rmtree(bids)
+    (seconds, peak_mb), (bare_seconds, _) = min(whole), min(bare)
+    note = f"the steps alone take {bare_seconds:.2f} s: overhead {1 - bare_seconds / seconds:.1%}"
+    return Measurement("participant level, one at 2 mm", seconds, peak_mb, note=note)
+
+
+def _two_cores(scratch):
+    bids, out = _study(scratch / "many", participants=32, voxel_size=4, **ONE_RUN), scratch / "out"
+    (one, _), (two, peak_mb) = (
+        _from_scratch(out, PSTOP, bids, out, "participant", "--n-cpus", n) for n in (1, 2)
+    )
+    shutil.rmtree(bids)
+    note = f"{one / two:.2f} times as fast as one core"
+    return Measurement("participant level, 32 at 4 mm, 2 cores", two, peak_mb, note=note)
+
+
+def _many_participants(scratch, number):
+    bids, out = _study(scratch / "small", participants=number, **SMALL), scratch / "out"
+    command = (PSTOP, bids, out)
+    first_level = _from_scratch(out, *command, "participant", "--n-cpus", 2)
+    yield Measurement(f"participant level, {number:,} at 16 mm", *first_level)
+    time_command(*command, "all", "--n-cpus", 2)
+    yield Measurement(
+        f"all, nothing to do, {number:,} participants", *time_command(*command, "all")
+    )
+    yield Measurement(f"status, {number:,} participants", *time_command(*command, "status"))
