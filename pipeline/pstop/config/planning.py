@@ -177,8 +177,8 @@ class PowerSettings(ScheduleSettings):
 
     effect: Effect = 0.2
     effect_sd: Spread = 0.2
-    slope: Effect = 1
-    slope_sd: Spread = 1
+    slope: Effect = 0.5
+    slope_sd: Spread = 0.5
     effects: dict[str, Effect] = {}  # noqa: RUF012 (pydantic copies it)
     effect_sds: dict[str, Spread] = {}  # noqa: RUF012
     noise_sd: Annotated[float, Field(gt=0, le=100)] = 0.3

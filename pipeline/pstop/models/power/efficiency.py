@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from pstop.config.first_level import FirstLevelSettings
+from pstop.config.vocabulary import STOP_OUTCOMES
 from pstop.models.first_level.design import RunFrame, build_designs
 from pstop.models.first_level.glm import contrast_variances
 
@@ -19,11 +20,21 @@ class Scan:
 
 
 @dataclass(frozen=True)
+class ScanSize:
+    runs: int
+    trials: int
+    stop_trials: int
+    repetition_time: float
+    minutes: float
+
+
+@dataclass(frozen=True)
 class Precision:
     """Each contrast's variance under noise of variance 1, or why it has none."""
 
     variances: dict[str, float]
     missing: dict[str, str]
+    size: ScanSize
 
 
 def scan_precision(scan: Scan, settings: FirstLevelSettings, ar: float, ma: float) -> Precision:
@@ -33,4 +44,15 @@ def scan_precision(scan: Scan, settings: FirstLevelSettings, ar: float, ma: floa
     for design in designs.models:
         if design.contrasts:
             variances |= contrast_variances(design, ar, ma)
-    return Precision(variances, designs.missing)
+    return Precision(variances, designs.missing, _size(scan))
+
+
+def _size(scan: Scan) -> ScanSize:
+    outcomes = scan.trials["outcome"].tolist()
+    return ScanSize(
+        len(scan.runs),
+        len(outcomes),
+        sum(map(outcomes.count, STOP_OUTCOMES)),
+        scan.runs[0].repetition_time,
+        sum(len(run.censored) * run.repetition_time for run in scan.runs) / 60,
+    )

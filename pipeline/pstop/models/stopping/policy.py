@@ -42,8 +42,7 @@ class Policy:
             np.nan if ssd is None else whole_number("ssd", ssd, 0, self.problem.deadline),
             dtype=float,
         )
-        rng = np.random.default_rng(whole_number("seed", seed, 0, 2**128))
-        return trial_table(self.respond(delays, rng), delays)
+        return trial_table(self.respond(delays, seeded(seed)), delays)
 
     def respond(self, signal_steps: Floats, rng: np.random.Generator) -> Responses:
         """One trial for each signal step, which is NaN on a go trial."""
@@ -81,6 +80,10 @@ def trial_table(responses: Responses, delays: Floats) -> pd.DataFrame:
             "stop_time": responses.stop_time,
         }
     )
+
+
+def seeded(seed: int) -> np.random.Generator:
+    return np.random.default_rng(whole_number("seed", seed, 0, 2**128))
 
 
 def whole_number(name: str, value: object, lowest: int, highest: int) -> int:

@@ -1,12 +1,33 @@
 """The independent race between a go and a stop process."""
 
+from dataclasses import dataclass
+
 import numpy as np
+import pandas as pd
 
 from pstop.config.planning import RaceSettings
+from pstop.errors import InputError
 from pstop.models.stopping.observer import Floats
+from pstop.models.stopping.policy import MAX_SIMULATED_TRIALS, seeded, trial_table, whole_number
 from pstop.models.stopping.trials import Responses
 
 _FASTEST = 0.1  # seconds; no response to a cue comes sooner
+
+
+@dataclass(frozen=True)
+class Race:
+    """The race model, as notebooks see it."""
+
+    settings: RaceSettings
+
+    def simulate(self, n_trials: int, ssd: float | None = None, seed: int = 0) -> pd.DataFrame:
+        """The same table as a policy gives, with `ssd` and all times in seconds."""
+        if ssd is not None and not 0 <= ssd <= self.settings.deadline:
+            raise InputError(f"ssd must be from 0 to {self.settings.deadline:g} s, not {ssd!r}.")
+        n_trials = whole_number("n_trials", n_trials, 0, MAX_SIMULATED_TRIALS)
+        delays = np.full(n_trials, np.nan if ssd is None else ssd, dtype=float)
+        responses = simulate_race(self.settings, np.zeros(n_trials), delays, seeded(seed))
+        return trial_table(responses, delays)
 
 
 def race(go_finish: Floats, stop_finish: Floats) -> Floats:

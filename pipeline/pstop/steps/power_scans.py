@@ -1,0 +1,163 @@
+"""A sample of participants to assess: simulated on a planned design, or read from events."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pstop.config.inputs import ConfoundSettings
+from pstop.config.planning import MAX_VOLUMES
+from pstop.config.settings import Settings
+from pstop.config.vocabulary import STOP_OUTCOMES
+from pstop.errors import InputError
+from pstop.io.bids import find_study
+from pstop.io.confounds import confounds_of, count_volumes, read_confounds
+from pstop.io.events import read_visit_events
+from pstop.io.metadata import Timing, read_timing
+from pstop.io.study import Run, Visit
+from pstop.io.tables import Table
+from pstop.models.first_level.design import RunFrame, trial_duration
+from pstop.models.learning.beliefs import add_beliefs
+from pstop.models.power.efficiency import Scan
+from pstop.models.simulation.motion import MOTION_COLUMNS, simulate_motion
+from pstop.models.stopping.participants import simulate_participant
+from pstop.steps.trials import prepare_trials
+
+_MEAN_FD = 0.12  # mm; a quiet adult
+_FEWEST_VOLUMES = 2
+
+
+def planned_scan(schedule: pd.DataFrame, settings: Settings, rng: np.random.Generator) -> Scan:
+    """A simulated participant on one schedule of the design under [power]."""
+    power = settings.power
+    timing = Timing(power.repetition_time, 0)
+    runs = tuple(
+        simulated_frame(label, power.n_volumes, timing, settings.confounds, rng)
+        for label in schedule["run"].unique()
+    )
+    duration = trial_duration(settings.first_level, power.trial_duration)
+    return Scan(_with_responses(schedule, settings, rng), runs, duration)
+
+
+def simulated_frame(
+    label: str, n_volumes: int, timing: Timing, settings: ConfoundSettings, rng: np.random.Generator
+) -> RunFrame:
+    """Confounds cost a short run much of its precision, so stand-ins take their place."""
+    n_volumes = max(n_volumes, _FEWEST_VOLUMES)
+    motion = simulate_motion(n_volumes, _MEAN_FD, rng)
+    cells = {name: list(map(str, motion[name].tolist())) for name in MOTION_COLUMNS}
+    table = Table(Path("simulated motion"), cells, list(range(n_volumes)))
+    from_motion = settings.model_copy(update={"acompcor": 0, "columns": (), "censor_fd": False})
+    regressors = confounds_of(table, from_motion, timing.repetition_time).regressors
+    n_masks = 2 if settings.acompcor_mask == "separate" else 1
+    n_others = min(settings.acompcor * n_masks + len(settings.columns), n_volumes)
+    if n_others:
+        regressors = regressors.join(pd.DataFrame(rng.normal(size=(n_volumes, n_others))))
+    uncensored = np.zeros(n_volumes, dtype=bool)
+    return RunFrame(label, timing.repetition_time, timing.start_time, regressors, uncensored)
+
+
+def find_events(
+    path: Path, settings: Settings, task: str | None, out_dir: Path | None
+) -> tuple[Visit, ...]:
+    """The visits of a BIDS dataset that have events, or one events file as a visit."""
+    if not path.exists():
+        raise InputError(f"{path} (--events) does not exist. Give a BIDS folder or an events file.")
+    if not path.is_dir():
+        return (Visit(path.stem, None, (Run("1", events=path),)),)
+    out_dir = out_dir or path / "derivatives" / "pstop"
+    _, visits = find_study(path, out_dir, settings, task=task, needs_images=False)
+    with_events = (replace(v, runs=tuple(run for run in v.runs if run.events)) for v in visits)
+    return tuple(visit for visit in with_events if visit.runs)
+
+
+def recorded_scans(
+    visits: tuple[Visit, ...], settings: Settings, rng: np.random.Generator
+) -> Iterator[tuple[Visit, Scan]]:
+    """Up to `power.participants` scans, spread over the visits that the analysis would keep.
+
+    A few visits are each taken several times, to average over what has to be simulated.
+    """
+    wanted = settings.power.participants
+    count = min(wanted, len(visits))
+    for visit in (visits[place * len(visits) // count] for place in range(count)):
+        yield from ((visit, scan) for scan in _scans_of(visit, wanted // count, settings, rng))
+
+
+def _scans_of(
+    visit: Visit, repeats: int, settings: Settings, rng: np.random.Generator
+) -> Iterator[Scan]:
+    events = read_visit_events(visit, settings.events, needs_outcomes=False)
+    is_stop = events.trials["outcome"].isin(STOP_OUTCOMES)
+    is_plan = set(events.trials["outcome"][is_stop]) == {"stop_other"}
+    if is_plan:
+        schedule = events.trials[["run", "onset"]].assign(is_stop=is_stop)
+        samples = [_with_responses(schedule, settings, rng) for _ in range(repeats)]
+    else:
+        trials, summary = prepare_trials(visit, settings)
+        samples = [] if any(each.is_total for each in summary.exclusions) else [trials] * repeats
+    for trials in samples:
+        frames = [_frame(run, trials, settings, rng) for run in visit.runs]
+        if usable := tuple(filter(None, frames)):
+            yield Scan(trials, usable, _duration(visit, events.durations, settings))
+
+
+def _with_responses(
+    schedule: pd.DataFrame, settings: Settings, rng: np.random.Generator
+) -> pd.DataFrame:
+    responses = simulate_participant(
+        schedule["is_stop"],
+        schedule["run"],
+        delays=settings.power.delays,
+        learner=settings.learner,
+        race=settings.simulate.race,
+        rng=rng,
+    )
+    return add_beliefs(schedule[["run", "onset"]].join(responses), settings.learner)
+
+
+def _duration(visit: Visit, durations: np.typing.NDArray[np.float64], settings: Settings) -> float:
+    if "trial_duration" in settings.power.model_fields_set:
+        return trial_duration(settings.first_level, settings.power.trial_duration)
+    stated = durations[~np.isnan(durations)]
+    try:
+        return trial_duration(settings.first_level, np.median(stated) if len(stated) else None)
+    except InputError as error:
+        raise InputError(f"{visit.runs[0].events}: {error}") from None
+
+
+def _frame(
+    run: Run, trials: pd.DataFrame, settings: Settings, rng: np.random.Generator
+) -> RunFrame | None:
+    """The run's own timing and confounds where it has them; None if the analysis would drop it."""
+    power, onsets = settings.power, trials["onset"].to_numpy()[trials["run"] == run.label]
+    if not len(onsets):
+        return None
+    timing = read_timing(run) if run.sidecars else None
+    if timing is None or (
+        "repetition_time" in power.model_fields_set
+        and timing.repetition_time != power.repetition_time
+    ):
+        timing, run = Timing(power.repetition_time, 0), replace(run, confounds=None)
+    if run.confounds:
+        return _recorded_frame(run.label, run.confounds, timing, settings)
+    seconds = onsets.max() + power.trial_duration + power.gap + power.lead_out
+    if (n_volumes := math.ceil(seconds / timing.repetition_time - 1e-9)) > MAX_VOLUMES:
+        raise InputError(
+            f"{run.events} makes a run of {n_volumes} volumes; the limit is {MAX_VOLUMES}. "
+            "Check that onsets count seconds from the start of the scan."
+        )
+    return simulated_frame(run.label, n_volumes, timing, settings.confounds, rng)
+
+
+def _recorded_frame(label: str, path: Path, timing: Timing, settings: Settings) -> RunFrame | None:
+    step = timing.repetition_time
+    read = read_confounds(
+        path, settings.confounds, n_volumes=count_volumes(path), repetition_time=step
+    )
+    if read.censored.all() or read.censored.mean() > settings.exclude.max_censored:
+        return None
+    return RunFrame(label, step, timing.start_time, read.regressors, read.censored)
