@@ -1,0 +1,147 @@
+"""Outcome prediction, for a notebook."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import psutil
+from nibabel.nifti1 import Nifti1Image
+from nibabel.spatialimages import SpatialImage
+from numpy.typing import NDArray
+
+from pstop.config.load import validated
+from pstop.config.predict import PredictSettings
+from pstop.config.resources import Resources
+from pstop.errors import InputError
+from pstop.io.images import Grid, read_volume
+from pstop.io.maps import Voxels, check_grid
+from pstop.io.prediction import COLUMNS
+from pstop.models.prediction.analysis import Analysis, Result
+from pstop.models.prediction.outcome import code_clinical, note_missing_maps
+from pstop.models.prediction.sample import Sample
+from pstop.steps.job import no_progress
+from pstop.steps.prediction import run_procedures
+
+Image = Nifti1Image | str | Path
+
+
+@dataclass(frozen=True)
+class PredictionResult:
+    """The tables that the predict level writes, and its images by contrast."""
+
+    case: str
+    performance: pd.DataFrame
+    comparisons: pd.DataFrame
+    participants: pd.DataFrame
+    importance: pd.DataFrame
+    rois: pd.DataFrame
+    roi_values: pd.DataFrame
+    selection_frequency: dict[str, Nifti1Image]
+    z: dict[str, Nifti1Image]
+    clusters: dict[str, Nifti1Image]
+    notes: tuple[str, ...]
+    half_split: "PredictionResult | None" = None
+
+
+def predict_outcome(
+    maps: Mapping[str, Mapping[str, Image]],
+    participants: pd.DataFrame,
+    *,
+    mask: Image,
+    outcome: str,
+    space: str | None = "MNI",
+    n_cpus: int | None = None,
+    **options: Any,
+) -> PredictionResult:
+    """Predict a two-valued column of `participants` by nested cross-validation.
+
+    `maps` is {contrast: {participant_id: image or path}}; a voxel that is NaN or 0 is missing.
+    `options` are the keys of [predict]: `categorical` and `model_based` say which contrasts are
+    used. Regions get anatomical labels if `space` is an MNI template.
+    """
+    settings = validated(PredictSettings, {"outcome": outcome, **options})
+    if absent := [contrast for contrast in settings.contrasts if contrast not in maps]:
+        raise InputError(
+            f"`maps` has no contrast {absent[0]!r}. Give it as {{contrast: {{participant_id: "
+            "image}}, or name the contrasts to use in `categorical` and `model_based`."
+        )
+    used = {contrast: maps[contrast] for contrast in settings.contrasts}
+    clinical = code_clinical(_with_maps(participants, used), settings, "`participants`")
+    notes = clinical.notes + note_missing_maps(clinical.ids, used)
+    inside, grid = _read(mask, "`mask`")
+    voxels = Voxels(inside > 0)
+    if not len(voxels):
+        raise InputError("`mask` holds no voxel. Give an image that is above 0 inside the brain.")
+    values = _read_maps(used, clinical.ids, voxels, grid)
+    covariates = clinical.covariates.to_numpy(float)
+    sample = Sample(clinical.is_case, covariates, values, voxels.mask, grid.voxel_volume)
+    resources = Resources(n_cpus or os.cpu_count() or 1, psutil.virtual_memory().available / 1e9)
+    analysis = Analysis(sample, clinical, grid.affine, settings, resources, no_progress)
+    results = {
+        procedure: _with_images(result, analysis, notes)
+        for procedure, result in run_procedures(analysis, space).items()
+    }
+    return replace(results["nested"], half_split=results.get("half_split"))
+
+
+def _with_maps(participants: pd.DataFrame, maps: Mapping[str, Mapping[str, Image]]) -> pd.DataFrame:
+    """The rows of the people who have maps, indexed by participant."""
+    if "participant_id" not in participants:
+        raise InputError("`participants` needs a participant_id column.")
+    table = participants.set_index("participant_id")
+    if table.index.has_duplicates:
+        twice = table.index[table.index.duplicated()][0]
+        raise InputError(f"`participants` has several rows for {twice}. Keep one per person.")
+    people = {person for images in maps.values() for person in images}
+    if unlisted := sorted(people.difference(table.index), key=str):
+        raise InputError(
+            f"`maps` has {unlisted[0]!r}, who has no row in `participants`. Spell the labels alike."
+        )
+    return table[table.index.isin(people)]
+
+
+def _read_maps(
+    maps: Mapping[str, Mapping[str, Image]], ids: Sequence[str], voxels: Voxels, grid: Grid
+) -> NDArray[np.float32]:
+    values = np.full((len(maps), len(ids), len(voxels)), np.nan, np.float32)
+    for rows, (contrast, images) in zip(values, maps.items(), strict=True):
+        for row, person in zip(rows, ids, strict=True):
+            if person in images:
+                name = f"The {contrast} map of {person}"
+                volume, found = _read(images[person], name)
+                check_grid(name, found, grid)
+                own = voxels.take(volume)
+                np.copyto(row, own, where=np.isfinite(own) & (own != 0))
+    return values
+
+
+def _read(image: Image, name: str) -> tuple[NDArray[Any], Grid]:
+    if isinstance(image, str | Path):
+        return read_volume(Path(image))
+    values = np.asanyarray(image.dataobj) if isinstance(image, SpatialImage) else None
+    if values is None or values.ndim != 3:
+        raise InputError(f"{name} is not a 3D image. Give a nibabel image or a path.")
+    return values, Grid(values.shape, np.asarray(image.affine))
+
+
+def _with_images(result: Result, analysis: Analysis, notes: tuple[str, ...]) -> PredictionResult:
+    voxels = Voxels(analysis.sample.mask)
+
+    def images(rows: NDArray[Any]) -> dict[str, Nifti1Image]:
+        return {
+            contrast: Nifti1Image(voxels.volume(row), analysis.affine)
+            for contrast, row in zip(analysis.settings.contrasts, rows, strict=True)
+        }
+
+    return PredictionResult(
+        case=analysis.clinical.case,
+        **{name: getattr(result, name) for name in COLUMNS},
+        selection_frequency=images(result.selection_frequency),
+        z=images(result.z),
+        clusters=images(result.clusters),
+        notes=notes + result.notes,
+    )

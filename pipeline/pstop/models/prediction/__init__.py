@@ -1,0 +1,1 @@
+"""Predicting a two-valued outcome from contrast maps, after Harlé et al. (2015)."""

@@ -1,0 +1,97 @@
+"""What the predict level reads: the outcome, the covariates and the maps."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+
+from pstop.errors import InputError, suggest
+from pstop.io.maps import Voxels
+from pstop.io.participants import as_covariate, read_participants
+from pstop.io.study import Study, Visit
+from pstop.models.prediction.outcome import Clinical, code_clinical, note_missing_maps
+from pstop.models.prediction.sample import Sample
+from pstop.steps.cohort import Cohort
+from pstop.steps.job import Job
+
+
+def check_outcome(study: Study, visits: Sequence[Visit]) -> tuple[str, ...]:
+    """Refuse, before anything is fitted, what the predict level would refuse; return its notes."""
+    _check_contrasts(study)
+    listed = read_participants(study.bids_dir)
+    ids = pd.Series(sorted({visit.participant_id for visit in visits}), dtype="str")
+    people = ids.to_frame("participant_id")
+    if "participant_id" in listed:
+        people = people.merge(listed, how="left", on="participant_id")
+    group = study.settings.group
+    if group.levels and (column := group.column or "group") in people:
+        people = people[people[column].isin(group.levels) | people[column].isna()]
+    if "mean_fd" in study.settings.predict.covariates and "mean_fd" not in people:
+        return _clinical(study, people, pending=("mean_fd",)).notes
+    return _clinical(study, people).notes
+
+
+def read_clinical(cohort: Cohort) -> Clinical:
+    _check_contrasts(cohort.study)
+    return _clinical(cohort.study, cohort.participants)
+
+
+def read_sample(job: Job, cohort: Cohort, clinical: Clinical) -> tuple[Sample, tuple[str, ...]]:
+    """Every voxel that anyone covers: each training fold then makes its own mask."""
+    contrasts, ids = job.study.settings.predict.contrasts, clinical.ids
+    having = {contrast: set(cohort.ids_with(contrast)) for contrast in contrasts}
+    notes = note_missing_maps(ids, having)
+    mask = np.zeros(cohort.grid.shape, bool)
+    with ThreadPoolExecutor(job.resources.n_cpus) as pool:
+        for own in pool.map(cohort.read_mask, ids):
+            mask |= own
+        voxels = Voxels(mask)
+        _check_memory(len(contrasts) * len(ids) * len(voxels), job.resources.mem_gb)
+        maps = np.full((len(contrasts), len(ids), len(voxels)), np.nan, np.float32)
+
+        def read_person(row: int) -> None:
+            for rows, contrast in zip(maps, contrasts, strict=True):
+                if ids[row] in having[contrast]:
+                    rows[row] = cohort.read_map(contrast, ids[row], voxels)
+
+        for done, _ in enumerate(pool.map(read_person, range(len(ids))), start=1):
+            job.progress("Reading maps for the prediction", done, len(ids))
+    covariates = clinical.covariates.to_numpy(float)
+    return Sample(clinical.is_case, covariates, maps, mask, cohort.grid.voxel_volume), notes
+
+
+def _clinical(study: Study, people: pd.DataFrame, pending: tuple[str, ...] = ()) -> Clinical:
+    """`pending` covariates come from fits that have not run yet."""
+    settings = study.settings.predict
+    known = tuple(name for name in settings.covariates if name not in pending)
+    settings = settings.model_copy(update={"covariates": known})
+    named = people.columns.intersection([settings.outcome, *known])
+    table = people.assign(**{name: as_covariate(people, name) for name in named})
+    source = str(study.bids_dir / "participants.tsv")
+    return code_clinical(table.set_index("participant_id"), settings, source)
+
+
+def _check_contrasts(study: Study) -> None:
+    settings = study.settings
+    for contrast in settings.predict.contrasts:
+        if contrast not in settings.contrasts:
+            raise InputError(
+                f"[predict] names the contrast {contrast!r}, which the first level does not make. "
+                + suggest(contrast, settings.contrasts)
+            )
+    is_collinear = {"pstop", "spe"} <= set(settings.predict.contrasts)
+    if is_collinear and settings.first_level.design == "default":
+        raise InputError(
+            "With trial types in the first-level model, spe is nearly minus pstop, and each would "
+            "hide the other. Keep one of them in predict.model_based."
+        )
+
+
+def _check_memory(n_values: int, mem_gb: float) -> None:
+    needed = 4 * n_values / 1e9 + 0.4  # single precision, and the interpreter with its libraries
+    if needed > mem_gb:
+        raise InputError(
+            f"The prediction holds all its maps in memory, and needs {needed:.1f} GB where "
+            f"{mem_gb:g} GB are allowed. Raise --mem-gb, or use fewer contrasts under [predict]."
+        )
