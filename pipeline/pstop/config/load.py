@@ -36,7 +36,7 @@ Key = tuple[str, ...]
 Layer = tuple[Path, dict[str, Any]]
 
 
-def load_settings(sources: Sequence[str | Path] = ()) -> Settings:
+def load_settings(sources: Sequence[str | Path] | Path = ()) -> Settings:
     """The settings in these presets and TOML files; a later one overrides an earlier one."""
     if isinstance(sources, str | Path):
         sources = [sources]

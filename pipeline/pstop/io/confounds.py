@@ -43,7 +43,7 @@ def read_confounds(
     path: Path, settings: ConfoundSettings, *, n_volumes: int, repetition_time: float
 ) -> Confounds:
     """The regressors and censored volumes that `settings` ask for."""
-    table = _read(path, settings)
+    table = read_columns(path, settings)
     if len(table) != n_volumes:
         raise InputError(
             f"{path} has {len(table)} rows, but its image has {n_volumes} volumes. "
@@ -71,10 +71,12 @@ def confounds_of(table: Table, settings: ConfoundSettings, repetition_time: floa
 
 def count_volumes(path: Path) -> int:
     """The length of a run according to its confounds, for when there is no image."""
-    return len(_read(path, ConfoundSettings()))
+    return len(read_columns(path, ConfoundSettings()))
 
 
-def _read(path: Path, settings: ConfoundSettings) -> Table:
+def read_columns(path: Path, settings: ConfoundSettings) -> Table:
+    """The columns that `settings` may need, out of the hundreds that fMRIPrep writes."""
+
     def is_standard(name: str) -> bool:
         return bool(_ALWAYS_READ.fullmatch(fold(name)))
 

@@ -1,0 +1,125 @@
+"""Reading and checking a dataset, as the command line does."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pstop.config.inputs import ConfoundSettings, EventsSettings
+from pstop.config.load import load_settings, validated
+from pstop.config.settings import Settings
+from pstop.errors import InputError
+from pstop.io import confounds, events, participants
+from pstop.io.bids import find_study
+from pstop.io.study import Study, Visit
+from pstop.steps.check import CheckResult, check_study
+from pstop.steps.trials import prepare_trials
+
+__all__ = [
+    "check_dataset", "load_settings", "read_confounds", "read_events", "read_participants",
+    "read_trials",
+]  # fmt: skip
+
+PathLike = str | Path
+Config = Settings | Mapping[str, Any] | PathLike | Sequence[PathLike]
+
+
+def read_events(path: PathLike, **mapping: Any) -> pd.DataFrame:
+    """The trials of one events file. The keywords are the keys of `[events]`.
+
+    The frame's `attrs["understood"]` and `attrs["notes"]` say how the file was read.
+    """
+    read = events.read_events(Path(path), validated(EventsSettings, mapping))
+    read.trials.attrs = {"understood": read.understood, "notes": read.notes}
+    return read.trials
+
+
+def read_confounds(
+    path: PathLike, *, repetition_time: float, **strategy: Any
+) -> confounds.Confounds:
+    """One run's `.regressors` and `.censored` volumes. The keywords are those of `[confounds]`."""
+    if not 0 < repetition_time <= 30:
+        raise InputError(f"repetition_time is {repetition_time!r}. Give it in seconds.")
+    settings = validated(ConfoundSettings, strategy)
+    return confounds.confounds_of(
+        confounds.read_columns(Path(path), settings), settings, repetition_time
+    )
+
+
+def read_participants(bids_dir: PathLike, *, covariates: Sequence[str] = ()) -> pd.DataFrame:
+    """participants.tsv as text, but for those of the `covariates` that hold numbers."""
+    if not Path(bids_dir).is_dir():
+        raise InputError(f"{bids_dir} is not a folder. Give the dataset's top folder.")
+    table = participants.read_participants(Path(bids_dir))
+    return table.assign(
+        **{name: participants.as_covariate(table, name) for name in _many(covariates)}
+    )
+
+
+def read_trials(
+    bids_dir: PathLike,
+    *,
+    config: Config = (),
+    task: str | None = None,
+    participants: Sequence[str] = (),
+    sessions: Sequence[str] = (),
+) -> pd.DataFrame:
+    """Every trial of a dataset with its beliefs, after `participant_id` and any `session`.
+
+    Performance excludes nobody here; `attrs["excluded"]` gives the reasons that would.
+    """
+    study, visits = _find(bids_dir, config, participants, sessions, task=task)
+    if not visits:
+        raise InputError("Every chosen participant is under exclude.participants.")
+    prepared = [prepare_trials(visit, study.settings) for visit in visits]
+    trials = pd.concat([table for table, _ in prepared], ignore_index=True)
+    labels = pd.DataFrame(
+        [(visit.participant_id, visit.session) for visit in visits],
+        columns=["participant_id", "session"],
+        dtype="str",
+    ).dropna(axis=1, how="all")
+    labels = labels.loc[labels.index.repeat([len(table) for table, _ in prepared])]
+    trials = pd.concat([labels.reset_index(drop=True), trials], axis=1)
+    trials.attrs["excluded"] = {
+        visit.name: "; ".join(reasons)
+        for visit, (_, summary) in zip(visits, prepared, strict=True)
+        if (reasons := [each.reason for each in summary.exclusions if each.is_total])
+    }
+    return trials
+
+
+def check_dataset(
+    bids_dir: PathLike,
+    *,
+    config: Config = (),
+    task: str | None = None,
+    participants: Sequence[str] = (),
+    sessions: Sequence[str] = (),
+    space: str | None = None,
+    derivatives: PathLike | None = None,
+) -> CheckResult:
+    """What `pstop BIDS_DIR OUT_DIR check` prints, as `.text`, and its `.problems`."""
+    options = {"task": task, "space": space, "derivatives": derivatives}
+    return check_study(*_find(bids_dir, config, participants, sessions, **options))
+
+
+def _many(values: Sequence[str]) -> Sequence[str]:
+    return [values] if isinstance(values, str) else [str(value) for value in values]
+
+
+def _find(
+    bids_dir: PathLike,
+    config: Config,
+    participants: Sequence[str],
+    sessions: Sequence[str],
+    **options: Any,
+) -> tuple[Study, tuple[Visit, ...]]:
+    if isinstance(config, Mapping):
+        config = validated(Settings, dict(config))
+    settings = config if isinstance(config, Settings) else load_settings(config)
+    unused_out_dir = Path(bids_dir) / "derivatives" / "pstop"
+    return find_study(
+        Path(bids_dir), unused_out_dir, settings, participants=_many(participants),
+        sessions=_many(sessions), needs_images=False, **options,
+    )  # fmt: skip
