@@ -24,7 +24,7 @@ AWKWARD = st.text(" '\"$`\\;*#%(){}!-\né1", min_size=1, max_size=8)
 
 @pytest.fixture
 def sbatch_calls(tmp_path, monkeypatch):
-    """The arguments of each call to sbatch and scancel. A file called `refuse` rejects group jobs."""
+    """The calls to sbatch and scancel. A file called `refuse` makes sbatch reject group jobs."""
     folder = tmp_path / "bin"
     folder.mkdir()
     note = 'cd "$(dirname "$0")"; echo "${0##*/} $*" >>calls'

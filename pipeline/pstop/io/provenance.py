@@ -12,7 +12,8 @@ from pathlib import Path
 
 from pstop.errors import InputError
 from pstop.io.outputs import FORMAT_VERSION
-from pstop.io.writer import Writer, encode_json
+from pstop.io.records import locked
+from pstop.io.writer import Writer, encode_json, remove_partials
 
 OFFLINE = "offline"
 
@@ -93,16 +94,17 @@ def describe_dataset(out_dir: Path) -> None:
         "GeneratedBy": [{"Name": "pstop", "Version": pstop_version()}],
         "PstopFormatVersion": FORMAT_VERSION,
     }
-    write_if_changed(path, description | ours)
+    write_if_changed(path, encode_json(description | ours))
     if not (out_dir / ".bidsignore").exists():
-        Writer().write_text(out_dir / ".bidsignore", _NOT_BIDS)
+        write_if_changed(out_dir / ".bidsignore", _NOT_BIDS.encode())
 
 
-def write_if_changed(path: Path, content: object) -> None:
-    """Write JSON, unless the file already says the same."""
-    encoded = encode_json(content)
-    if not path.exists() or path.read_bytes() != encoded:
-        Writer().write_bytes(path, encoded)
+def write_if_changed(path: Path, content: bytes) -> None:
+    """Write a file at the top of the output folder, which every job shares."""
+    if not path.exists() or path.read_bytes() != content:
+        with locked(path.parent / "log" / ".dataset.lock"):
+            remove_partials(path)
+            Writer().write_bytes(path, content)
 
 
 def _description_file(out_dir: Path) -> Path:

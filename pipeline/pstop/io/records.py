@@ -16,7 +16,7 @@ from typing import Any
 
 from isal import isal_zlib
 
-from pstop.io.writer import Writer
+from pstop.io.writer import Writer, remove_partials
 
 Json = dict[str, Any]
 
@@ -128,6 +128,8 @@ class Ledger:
     def _remove_notes(self) -> None:
         for path in (self._journal_file, self._attempt_file, self.log_file):
             path.unlink(missing_ok=True)
+        for path in (self.record_file, self._attempt_file):
+            remove_partials(path)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import os
 from collections.abc import Callable, Mapping
@@ -27,7 +28,7 @@ class Writer:
 
     def write_bytes(self, path: Path, content: bytes) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{os.urandom(8).hex()}.partial")
+        partial = path.with_name(f".{path.name[:40]}.{os.urandom(8).hex()}.partial")
         if self._announce:
             self._announce(path, partial, content)
         try:
@@ -52,6 +53,12 @@ class Writer:
         self.write_text(path, text)
         sidecar = {name: {"Description": columns[name]} for name in table.columns}
         self.write_json(path.with_suffix(".json"), sidecar)
+
+
+def remove_partials(path: Path) -> None:
+    """Remove what killed writers of this file left. No writer may be at work on it."""
+    for partial in path.parent.glob(f".{glob.escape(path.name[:40])}.*.partial"):
+        partial.unlink(missing_ok=True)
 
 
 def encode_json(content: object) -> bytes:

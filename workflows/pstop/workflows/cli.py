@@ -1,6 +1,7 @@
 """The `pstop` command."""
 
 import gc
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -36,6 +37,9 @@ def _run(argv: Sequence[str]) -> int:
         return _stop(str(error), BAD_INPUT)
     except RunFailed as error:
         return _stop(str(error), BAD_INPUT if error.bad_input else FAILED)
+    except BrokenPipeError:  # as after `| head`; Python would complain again when it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
     except (OSError, MemoryError) as error:
         return _stop(explain(error), FAILED)
     except KeyboardInterrupt:

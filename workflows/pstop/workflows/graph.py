@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pstop.workflows.imports import postponed
 from pstop.workflows.stages import Stage
 
 # Without these, importing Nipype and running an interface contact its telemetry server.
 os.environ.update(NIPYPE_NO_ET="1", NO_ET="1")
 
-from nipype import Node, Workflow, logging
-from nipype.interfaces.base import DynamicTraitedSpec, SimpleInterface, TraitedSpec, traits
-from nipype.pipeline.plugins.base import PluginBase
+with postponed("scipy.io"):  # a third of Nipype's import, for reading SPM's files
+    from nipype import Node, Workflow, logging
+    from nipype.interfaces.base import DynamicTraitedSpec, SimpleInterface, TraitedSpec, traits
+    from nipype.pipeline.plugins.base import PluginBase
 
 RunStage = Callable[[str, list[str]], list[str]]  # a stage's name and visits, to those it finished
 

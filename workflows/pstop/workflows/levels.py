@@ -11,6 +11,7 @@ from pstop.io.outputs import FORMAT_VERSION
 from pstop.io.provenance import describe_dataset, write_if_changed
 from pstop.io.records import Json
 from pstop.io.study import Study, Visit
+from pstop.io.writer import encode_json
 from pstop.workflows.basis import resolved_settings
 from pstop.workflows.failures import is_out_of_space
 from pstop.workflows.plans import Plan, Request, find_requested, plan_level, survey_study
@@ -22,9 +23,7 @@ from pstop.workflows.status import status_text
 
 def run_level(request: Request, resources: Resources) -> None:
     if request.level == "check":
-        settings = load_settings(request.config)
-        needs_images = bool(request.derivatives or request.space)
-        check(*find_requested(request, settings, needs_images=needs_images))
+        check(*find_requested(request, load_settings(request.config), needs_images=False))
     elif request.level == "status":
         print(status_text(survey_study(request)))
     else:
@@ -72,7 +71,7 @@ def conclude(plan: Plan) -> None:
     if REPORT not in plan.stages:
         print(f"The participants' results are in {outputs.root}")
         return
-    write_if_changed(outputs.root / "provenance.json", _provenance(plan.survey))
+    write_if_changed(outputs.root / "provenance.json", encode_json(_provenance(plan.survey)))
     if PREDICTION in plan.stages:
         summary = json.loads(outputs.summary("prediction").read_bytes())
         print(*summary["notes"], *summary["findings"], sep="\n")

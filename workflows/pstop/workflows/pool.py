@@ -5,7 +5,6 @@ so each worker here has a pipe of its own, whose closing tells which task was lo
 """
 
 import gc
-import importlib
 import multiprocessing
 import os
 import signal
@@ -19,6 +18,7 @@ from multiprocessing.connection import Connection, wait
 
 from pstop.steps.job import Progress
 from pstop.workflows.failures import Failure
+from pstop.workflows.imports import load
 
 Task = Callable[[Progress], Failure | None]
 
@@ -35,9 +35,9 @@ class Pool:
     def __init__(self) -> None:
         self._workers: list[_Worker] = []
 
-    def prepare(self, modules: Iterable[str]) -> None:
-        """Start a worker that imports the modules while this process does something else."""
-        self._workers.append(_Worker(tuple(modules)))
+    def prepare(self, steps: Iterable[str]) -> None:
+        """Start a worker that imports the steps while this process does something else."""
+        self._workers.append(_Worker(tuple(steps)))
 
     def run(
         self, tasks: Sequence[Task], width: int, progress: Progress
@@ -77,11 +77,11 @@ class Pool:
 
 
 class _Worker:
-    def __init__(self, modules: tuple[str, ...]) -> None:
+    def __init__(self, steps: tuple[str, ...]) -> None:
         # Forking saves the imports that are done already, but is safe only on Linux.
         context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
         self.connection, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, modules))  # type: ignore[attr-defined]
+        self._process = context.Process(target=_serve, args=(theirs, steps))  # type: ignore[attr-defined]
         self._process.start()
         theirs.close()
 
@@ -113,15 +113,15 @@ def _cause_of_death(exit_code: int) -> str:
     return f"The worker ended abruptly ({cause})."
 
 
-def _serve(connection: Connection, modules: tuple[str, ...]) -> None:
+def _serve(connection: Connection, steps: tuple[str, ...]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C by killing workers
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    for module in modules:
-        with suppress(Exception):  # the task that needs it reports the error
-            importlib.import_module(module)
-    gc.freeze()
+    gc.freeze()  # or a collection would touch, and so copy, all that the parent holds
     gc.enable()
+    for step in steps:
+        with suppress(Exception):  # the task that needs it reports the error
+            load(step)
     while True:
         task: Task = connection.recv()
         connection.send(task(_throttled(connection)))

@@ -1,5 +1,6 @@
 """A local run: the stages that are not done, within the cores and memory that were given."""
 
+import importlib
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from pstop.config.resources import Resources
 from pstop.errors import InputError
-from pstop.io.records import locked
+from pstop.io.records import is_locked, locked
 from pstop.io.study import Visit
 from pstop.steps.job import no_progress
 from pstop.workflows.basis import outputs_digest
@@ -32,7 +33,9 @@ def run_stages(
         say("Everything is up to date.")
         return
     with closing(Pool()) as pool, _private_folder(work_dir) as folder, ExitStack() as locks:
-        pool.prepare([stage.module for stage in pending if stage.per_visit] or [pending[0].module])
+        # Both processes need nibabel. Then the worker imports its steps while this one does Nipype.
+        importlib.import_module("nibabel")
+        pool.prepare([stage.step for stage in pending if stage.per_visit] or [pending[0].step])
         from pstop.workflows.graph import run_workflow
 
         runner = _Runner(survey, stages, resources, pool, locks)
@@ -90,6 +93,8 @@ class _Runner:
         if not visits:
             return
         study, started = self._survey.study, time.monotonic()
+        if busy := [v.name for v in visits if is_locked(lock_of(study, v))]:
+            say(f"Another job is working on {', '.join(busy)}; this one will wait for it.")
         width, share = self._share(stage, visits)
         tasks = [VisitTask(stage, study, visit, share) for visit in visits]
         with progress_bar(stage.title) as show:
@@ -138,7 +143,9 @@ class _Runner:
 
     def _take_group_lock(self) -> None:
         if not self._holds_group_lock:
-            self._locks.enter_context(locked(lock_of(self._survey.study)))
+            if is_locked(lock := lock_of(self._survey.study)):
+                say("Another job is working on the group level; this one will wait for it.")
+            self._locks.enter_context(locked(lock))
             self._holds_group_lock = True
             self._survey.forget()
             self._require_steady_participants()

@@ -162,6 +162,6 @@ def _wait(job_ids: list[str], request: Request) -> None:
     states += [survey.state(stage) for stage in plan.stages if not stage.per_visit]
     failed = [state for state in states if state.condition is Condition.FAILED]
     raise RunFailed(
-        "The jobs ended with work undone. Fix what is listed above, then run the same command again.",
+        "The jobs left work undone. Fix what is listed above, then run the same command again.",
         bad_input=bool(failed) and all(state.bad_input for state in failed),
     )

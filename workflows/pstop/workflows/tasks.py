@@ -1,6 +1,5 @@
 """The work that a worker process does: one stage, with its journal and its record."""
 
-import pkgutil
 import time
 import traceback
 from contextlib import suppress
@@ -16,6 +15,7 @@ from pstop.io.study import Study, Visit
 from pstop.steps.job import Job, Progress
 from pstop.workflows.allocation import limit_threads
 from pstop.workflows.failures import Failure, explain
+from pstop.workflows.imports import load
 from pstop.workflows.stages import Stage
 from pstop.workflows.state import Survey, ledger_of, lock_of
 
@@ -67,7 +67,7 @@ class StageTask:
         return None
 
     def _run(self, ledger: Ledger, progress: Progress) -> None:
-        step = pkgutil.resolve_name(self.stage.step)
+        step = load(self.stage.step)
         limit_threads(self.resources.n_cpus)
         record = {"format_version": FORMAT_VERSION, "stage": self.stage.name, "basis": self.basis}
         started = time.monotonic()
