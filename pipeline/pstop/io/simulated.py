@@ -1,7 +1,8 @@
 """How a simulated study marks itself, so that its results are never taken for real ones."""
 
-from importlib.metadata import version
 from pathlib import Path
+
+from pstop.io.provenance import pstop_version
 
 TRUTH = Path("derivatives", "truth")
 
@@ -13,7 +14,7 @@ def dataset_description(dataset_type: str) -> dict[str, object]:
         "Name": "A simulated stop-signal study",
         "BIDSVersion": "1.10.0",
         "DatasetType": dataset_type,
-        "GeneratedBy": [{"Name": _GENERATOR, "Version": version("pstop")}],
+        "GeneratedBy": [{"Name": _GENERATOR, "Version": pstop_version()}],
     }
 
 

@@ -23,6 +23,7 @@ from pstop.steps.job import Progress, no_progress
 from pstop.steps.simulate_behavior import invent_records
 from pstop.steps.simulate_images import SPACE, Head, build_head, write_bold
 from pstop.steps.simulate_records import PREPROCESSED, Records, Scan, random_stream, write_tsv
+from pstop.steps.simulate_source import copy_records
 from pstop.steps.simulate_truth import plant_responses, with_outcome, write_truth
 
 _STAGING = ".simulating-"
@@ -45,8 +46,6 @@ def simulate_study(
         if source is None:
             records = invent_records(root, settings, task or "stop", progress)
         else:
-            from pstop.steps.simulate_source import copy_records
-
             records = copy_records(source, root, settings, task, participants, progress)
         _require_room(bids_dir, records, head, settings.simulate)
         people = with_outcome(records, settings.simulate)
@@ -79,7 +78,7 @@ def _check_request(
 
 @contextmanager
 def _staged(bids_dir: Path) -> Iterator[Path]:
-    """A hidden folder whose content moves up once it is whole, so a failure leaves no half study."""
+    """A hidden folder whose content moves up once whole, so a failure leaves no half study."""
     try:
         bids_dir.mkdir(parents=True, exist_ok=True)
         staging = TemporaryDirectory(prefix=_STAGING, dir=bids_dir)

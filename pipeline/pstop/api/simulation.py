@@ -1,0 +1,38 @@
+"""Simulated studies, for a notebook."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from pstop.config.resources import Resources
+from pstop.config.settings import Settings
+from pstop.io.results import read_result
+from pstop.io.simulated import TRUTH
+from pstop.steps import simulate
+
+
+def simulate_study(
+    bids_dir: str | Path,
+    settings: Settings | None = None,
+    *,
+    source: str | Path | None = None,
+    task: str | None = None,
+    participants: Sequence[str] = (),
+    n_cpus: int | None = None,
+) -> pd.DataFrame:
+    """Write a study into a new folder, and return each participant's true contrast values.
+
+    With `source`, the events and confounds are that BIDS dataset's, and `participants` may
+    choose among its labels.
+    """
+    simulate.simulate_study(
+        Path(bids_dir),
+        settings or Settings(),
+        Resources(n_cpus or os.cpu_count() or 1),
+        source=Path(source) if source else None,
+        task=task,
+        participants=[participants] if isinstance(participants, str) else participants,
+    )
+    return read_result(Path(bids_dir, TRUTH, "effects.tsv"), ["effect"])

@@ -1,0 +1,82 @@
+"""The group maps and their clusters, as the group step left them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pstop.io.maps_summary import GroupSummary, TermSummary
+
+from pstop.io.images import read_volume
+from pstop.io.outputs import Outputs
+from pstop.io.results import read_result
+from pstop.report.slices import Anatomy
+from pstop.report.text import contrast_title
+
+
+@dataclass(frozen=True, eq=False)
+class GroupMap:
+    """One term of one contrast, with the clusters that survive correction."""
+
+    outputs: Outputs
+    test: TermSummary
+    clusters: pd.DataFrame
+
+    @property
+    def key(self) -> str:
+        return f"{self.test.contrast}_{self.test.label}"
+
+    @property
+    def title(self) -> str:
+        return f"{contrast_title(self.test.contrast)} ({self.test.contrast}): {self.test.term}"
+
+    @property
+    def is_mean(self) -> bool:
+        return self.test.term == "mean"
+
+    @property
+    def meaning(self) -> str:
+        text = self.test.description.rstrip(".")
+        return f"{text[0].upper()}{text[1:]}; {self.test.statistic} test, n = {self.test.n:,}."
+
+    def read_z(self) -> NDArray[Any]:
+        return self._read("statmap", stat="z")
+
+    def read_cluster_numbers(self) -> NDArray[Any]:
+        return self._read("dseg")
+
+    def _read(self, suffix: str, **entities: str) -> NDArray[Any]:
+        names = {"contrast": self.test.contrast, "term": self.test.label}
+        return read_volume(self.outputs.image(suffix, **names, **entities))[0]
+
+
+class GroupMaps:
+    """Every map, those of group differences and covariates ahead of the means."""
+
+    def __init__(self, outputs: Outputs) -> None:
+        self.outputs = outputs
+        self.summary = GroupSummary.read(outputs.summary("group"))
+        mask, self.grid = read_volume(outputs.image("mask"))
+        self.mask: NDArray[np.bool_] = mask > 0
+        table = read_result(outputs.table("clusters"))
+        maps = [
+            GroupMap(
+                outputs,
+                test,
+                table[(table["contrast"] == test.contrast) & (table["term"] == test.term)],
+            )
+            for test in self.summary.tests
+        ]
+        self.maps = sorted(maps, key=lambda each: each.is_mean)
+        self.significant = [each for each in self.maps if len(each.clusters)]
+
+    @cached_property
+    def anatomy(self) -> Anatomy:
+        return Anatomy.of(self.outputs.space, self.mask, self.grid)
+
+
+def colour_limit(z: NDArray[Any]) -> int:
+    """The end of the colour scale: the largest |z|, from 5 to 12."""
+    return int(np.clip(np.ceil(np.abs(z).max(initial=0)), 5, 12))

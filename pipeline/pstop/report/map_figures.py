@@ -1,0 +1,99 @@
+"""Thresholded maps and coverage, as slices."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Colormap, ListedColormap, Normalize
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from pstop.io.template import sample_nearest
+from pstop.report.figures import PAGE_WIDTH
+from pstop.report.group_maps import GroupMap, GroupMaps, colour_limit
+from pstop.report.slices import COLOURS, Floats, Pixels, with_overlay
+from pstop.report.text import number
+
+Cut = tuple[int, float]  # the axis that is held, and where in millimetres
+
+_AXIAL_CUTS = 4
+_LEAST_GAP = 6  # mm between axial cuts
+
+
+def draw_map(each: GroupMap, results: GroupMaps) -> Figure:
+    """Two cuts through the first cluster's peak, then axial ones through the largest clusters."""
+    z = each.read_z() * (each.read_cluster_numbers() > 0)
+    limit = colour_limit(z)
+    peaks = each.clusters[["x", "y", "z"]].to_numpy(float)
+    heights: list[float] = []
+    around = peaks[0, 2] + np.array([-8, 8, -16, 16, -24, -32])
+    low, high = results.anatomy.axial_positions(2)
+    for height in (*peaks[:, 2], *around[(around > low - 20) & (around < high + 5)]):
+        if all(abs(height - other) >= _LEAST_GAP for other in heights):
+            heights.append(height)
+    cuts = [(0, peaks[0, 0]), (1, peaks[0, 1]), *((2, at) for at in sorted(heights[:_AXIAL_CUTS]))]
+
+    def paint(points: Floats) -> Pixels:
+        values = sample_nearest(z, results.grid, points)
+        return with_overlay(results.anatomy.pixels(points), values, limit)
+
+    figure = _draw_cuts(results, cuts, paint)
+    lowest = -limit if each.test.statistic == "t" else 0
+    colours = COLOURS[0 if lowest else len(COLOURS) // 2 :] / 255
+    _add_scale(figure, ListedColormap(colours), (lowest, limit), "z")
+    return figure
+
+
+def draw_coverage(coverage: NDArray[Any], results: GroupMaps) -> Figure:
+    colours = colormaps["viridis"]
+
+    def paint(points: Floats) -> Pixels:
+        pixels, share = (
+            results.anatomy.pixels(points),
+            sample_nearest(coverage, results.grid, points),
+        )
+        is_brain = (share > 0) | (pixels[..., 0] < 255)
+        pixels[is_brain] = (
+            0.75 * colours(share[is_brain], bytes=True)[:, :3] + 0.25 * pixels[is_brain]
+        )
+        return pixels
+
+    middle = results.anatomy.bounds.mean(axis=0)
+    cuts = [(0, middle[0] + 4), *((2, at) for at in results.anatomy.axial_positions(5))]
+    figure = _draw_cuts(results, cuts, paint)
+    _add_scale(figure, colours, (0, 100), "%")
+    return figure
+
+
+def show_cuts(axes: Axes, cuts: Sequence[Cut], pictures: Sequence[Pixels]) -> None:
+    """Pictures side by side, each over its position, and with L and R where they apply."""
+    height = max(len(picture) for picture in pictures)
+    left, padded = 0, []
+    for (axis, at), picture in zip(cuts, pictures, strict=True):
+        spare, width = height - len(picture), picture.shape[1]
+        margins = ((spare // 2, spare - spare // 2), (0, 0), (0, 0))
+        padded.append(np.pad(picture, margins, constant_values=255))
+        axes.text(
+            left + width / 2, height, f"{'xyz'[axis]} = {number(at, 0)}", ha="center", va="top"
+        )
+        for letter, x in (("L", left + 8), ("R", left + width - 8)) if axis else ():
+            axes.text(x, 12, letter, ha="center", va="center", size=6, color="0.35")
+        left += width
+    axes.imshow(np.hstack(padded), interpolation="none")
+    axes.set_axis_off()
+
+
+def _draw_cuts(results: GroupMaps, cuts: list[Cut], paint: Callable[[Floats], Pixels]) -> Figure:
+    figure = Figure(figsize=(PAGE_WIDTH, 1.55))
+    pictures = [paint(results.anatomy.plane(*cut)) for cut in cuts]
+    show_cuts(figure.add_axes((0, 0.11, 0.925, 0.88)), cuts, pictures)
+    return figure
+
+
+def _add_scale(figure: Figure, colours: Colormap, span: tuple[float, float], label: str) -> None:
+    axes = figure.add_axes((0.935, 0.17, 0.014, 0.66), title=label)
+    ticks = sorted({*span, 0})
+    figure.colorbar(ScalarMappable(Normalize(*span), colours), axes, ticks=ticks)

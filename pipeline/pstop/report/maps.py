@@ -1,0 +1,154 @@
+"""The section on whole-brain results: an overview, the viewer, figures and cluster tables."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+from pstop.io.maps_summary import GroupSummary
+
+from pstop.io.atlas import UNLABELLED
+from pstop.io.images import read_volume
+from pstop.report.blocks import Block, Plot, Section, Table
+from pstop.report.group_maps import GroupMap, GroupMaps
+from pstop.report.map_figures import draw_coverage, draw_map
+from pstop.report.page import Caution, Heading, Link
+from pstop.report.text import (
+    contrast_title,
+    counted,
+    number,
+    p_statement,
+    p_value,
+    position,
+)
+from pstop.report.viewer import build_viewer
+
+_MAX_FIGURES = 30
+_MAX_CLUSTERS = 100
+_OTHER_P = {"p_monte_carlo": "p, simulated", "p_fdr": "p, FDR"}
+
+
+def maps_section(results: GroupMaps) -> Section:
+    summary = results.summary
+    blocks: list[Block] = [*map(Caution, summary.notes)]
+    if results.maps:
+        blocks += [_overview(results), Heading("Explore the maps"), build_viewer(results)]
+    for place, each in enumerate(results.significant):
+        blocks.append(Heading(each.title))
+        if place < _MAX_FIGURES:
+            caption = f"{each.meaning} Shown at {_threshold(summary)}. Positions are in mm."
+            blocks.append(Plot(f"map_{each.key}", caption, draw_map(each, results)))
+        blocks.append(_cluster_table(each))
+    return Section("Whole-brain maps", tuple(blocks), tuple(_findings(results)), (summary.methods,))
+
+
+def coverage_blocks(results: GroupMaps) -> tuple[Block, ...]:
+    coverage, _ = read_volume(results.outputs.image("coverage"))
+    summary = results.summary
+    caption = (
+        "The share of participants whose mask holds each voxel. The group analysis used "
+        f"{summary.n_voxels:,} voxels of {summary.voxel_volume_ul:g} µl, each covered in at least "
+        f"{100 * summary.min_coverage:g}% of them."
+    )
+    return (Plot("coverage", caption, draw_coverage(coverage, results)),)
+
+
+def _threshold(summary: GroupSummary) -> str:
+    voxels, fwe = f"voxel p < {summary.voxel_p:g}", f"FWE p < {summary.fwe:g}"
+    return {
+        "cluster_size": f"{voxels} and cluster-size {fwe}",
+        "cluster_mass": f"{voxels} and cluster-mass {fwe}",
+        "tfce": f"TFCE {fwe}",
+        "voxel_fwe": f"voxelwise {fwe}",
+        "fdr": f"a false discovery rate of {summary.fwe:g}",
+        "monte_carlo": f"{voxels} and a simulated cluster-size {fwe}",
+        "fixed_volume": f"{voxels} in clusters of at least {summary.min_cluster_ul or 0:g} µl",
+    }[summary.correction]
+
+
+def _findings(results: GroupMaps) -> Iterator[str]:
+    summary = results.summary
+    if not results.maps:
+        yield "No whole-brain map could be tested."
+        yield from summary.notes[:3]
+        return
+    yield from map(_state_clusters, results.significant)
+    null = [each for each in results.maps if each.clusters.empty]
+    where = f"{len(null)} of the {len(results.maps)}" if results.significant else "any of the"
+    if null:
+        count = "" if results.significant else f" {len(null)}"
+        yield (
+            f"No cluster survived in {where}{count} maps, at {_threshold(summary)}. That does not "
+            "show that there is no effect; the viewer holds the uncorrected maps."
+        )
+    if powerless := [each for each in null if (each.test.smallest_p or 0) > summary.fwe]:
+        yield (
+            f"In {counted(len(powerless), 'map')}, there were too few participants or permutations "
+            f"for any p to fall below {summary.fwe:g}."
+        )
+
+
+def _state_clusters(each: GroupMap) -> str:
+    largest = each.clusters.sort_values("n_voxels", ascending=False).to_dict("records")[0]
+    count = len(each.clusters)
+    label = f"{largest['label']}, " if _is_labelled(largest) else ""
+    return (
+        f"{contrast_title(each.test.contrast)}, {_direction(each, largest['sign'])}: "
+        + ("one cluster" if count == 1 else f"the largest of {count:,} clusters")
+        + f" ({label}peak at {position(largest[axis] for axis in 'xyz')} mm, z = "
+        f"{number(largest['peak_z'], 1)}; {number(largest['volume_ul'], 0)} µl; "
+        f"{p_statement(largest['p_fwe'], 'FWE p')})."
+    )
+
+
+def _direction(each: GroupMap, sign: int) -> str:
+    test = each.test
+    if each.is_mean:
+        return f"{'above' if sign > 0 else 'below'} zero on average"
+    if test.statistic == "F":
+        return f"differing by {test.term}"
+    if test.term == "group" and len(test.group_sizes) == 2:
+        higher, lower = list(test.group_sizes)[:: 1 if sign > 0 else -1]
+        return f"more positive in {higher} than in {lower}"
+    return f"{'positive' if sign > 0 else 'negative'} for {test.term}"
+
+
+def _overview(results: GroupMaps) -> Table:
+    rows: dict[str, dict[str, Any]] = {}
+    for each in sorted(results.maps, key=lambda each: not each.is_mean):
+        contrast, count = each.test.contrast, len(each.clusters)
+        row = {"Contrast": contrast, "Meaning": contrast_title(contrast), "n": each.test.n}
+        text = counted(count, "cluster") if count else "none"
+        rows.setdefault(contrast, row)[f"Term: {each.test.term}"] = Link(
+            text, "#viewer", (each.key,)
+        )
+    return Table(
+        f"Clusters that survive at {_threshold(results.summary)}. Each map is corrected by itself, "
+        f"with no correction across the {counted(len(results.maps), 'map')}.",
+        pd.DataFrame(list(rows.values())),
+    )
+
+
+def _cluster_table(each: GroupMap) -> Table:
+    rows = []
+    for row in each.clusters.head(_MAX_CLUSTERS).to_dict("records"):
+        peak = [float(row[axis]) for axis in "xyz"]
+        rows.append(
+            {
+                "Cluster": row["cluster"],
+                "Region at the peak": row["label"],
+                "Peak (x, y, z)": Link(position(peak), "#viewer", (each.key, *peak)),
+                "Peak z": number(row["peak_z"], 2),
+                "Voxels": row["n_voxels"],
+                "Volume, µl": number(row["volume_ul"], 0),
+                "p, FWE": p_value(row["p_fwe"]),
+            }
+            | {heading: p_value(row[name]) for name, heading in _OTHER_P.items() if name in row}
+        )
+    caption = f"Clusters of {each.test.contrast}, term {each.test.term}. A peak opens the viewer."
+    if len(rows) < len(each.clusters):
+        caption += f" group/clusters.tsv holds all {len(each.clusters):,}."
+    return Table(caption, pd.DataFrame(rows).dropna(axis="columns", how="all"))
+
+
+def _is_labelled(row: dict[Any, Any]) -> bool:
+    return isinstance(row["label"], str) and row["label"] != UNLABELLED

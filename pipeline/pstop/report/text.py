@@ -1,0 +1,84 @@
+"""How numbers, lists and contrasts are put into words."""
+
+import math
+from collections.abc import Iterable
+
+import pandas as pd
+
+CONTRAST_TITLES = {
+    "go": "Go trials",
+    "stopSuccess": "Successful stops",
+    "stopError": "Failed stops",
+    "stopMinusGo": "Stop minus go",
+    "errorMinusSuccess": "Failed minus successful stop",
+    "goPstop": "P(stop) slope on go trials",
+    "stopSuccessPstop": "P(stop) slope on successful stops",
+    "stopErrorPstop": "P(stop) slope on failed stops",
+    "pstop": "P(stop) slope",
+    "pstopStopMinusGo": "P(stop) slope, stop minus go",
+    "pstopErrorMinusSuccess": "P(stop) slope, failed minus successful stop",
+    "spe": "Signed prediction error",
+    "upe": "Unsigned prediction error",
+}
+MISSING = "n/a"
+MINUS = "\N{MINUS SIGN}"
+
+
+def contrast_title(contrast: str) -> str:
+    return CONTRAST_TITLES.get(contrast, contrast)
+
+
+def number(value: float | None, decimals: int | None = None) -> str:
+    """With that many decimals, else three significant digits, and never an exponent above 0.001.
+
+    >>> number(1234.5), number(0.5), number(2.345, 1)
+    ('1,234', '0.500', '2.3')
+    """
+    if value is None or not math.isfinite(value):
+        return MISSING
+    if decimals is None and 0 < abs(value) < 0.001:
+        return f"{value:.1e}".replace("-", MINUS)
+    if decimals is None:
+        decimals = max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0
+    return f"{value:z,.{decimals}f}".replace("-", MINUS)
+
+
+def p_value(p: float) -> str:
+    """Three decimals, or more where rounding would cross .05."""
+    if pd.isna(p):
+        return MISSING
+    return "< 0.001" if p < 0.001 else number(p, 4 if 0.0495 <= p < 0.0505 else 3)
+
+
+def p_statement(p: float, name: str = "p") -> str:
+    return f"{name} {p_value(p)}" if p < 0.001 else f"{name} = {p_value(p)}"
+
+
+def position(xyz: Iterable[float]) -> str:
+    return ", ".join(number(value, 0) for value in xyz)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(words: Iterable[str], limit: int = 12) -> str:
+    """
+    >>> listed("abc"), listed("abcde", limit=3)
+    ('a, b and c', 'a, b, c and 2 more')
+    """
+    items = list(words)
+    if len(items) > limit:
+        items[limit:] = [f"{len(items) - limit:,} more"]
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def spanned(values: Iterable[float], form: str = "{:g}") -> str:
+    """The one value that all have, or else their range."""
+    low, *_, high = sorted([*values] * 2)
+    return " to ".join(dict.fromkeys([form.format(low), form.format(high)]))
+
+
+def shortened(name: str, width: int = 24) -> str:
+    """A user's name for something, cut to fit a figure."""
+    return name if len(name) <= width else name[: width - 1] + "…"

@@ -1,0 +1,86 @@
+"""The report and the quality pages, built from the files that the other steps wrote."""
+
+from collections.abc import Sequence
+
+from pstop.io.provenance import pstop_version
+from pstop.io.simulated import is_simulated
+from pstop.io.study import Study, Visit
+from pstop.report.behavior import behavior_section
+from pstop.report.blocks import Block, Paragraph, Section
+from pstop.report.design import design_section
+from pstop.report.figures import figure_style
+from pstop.report.methods import methods_section
+from pstop.report.motion import motion_section
+from pstop.report.page import Page, Points, write_page
+from pstop.report.participants import participants_section, state_sample
+from pstop.report.prediction import prediction_section
+from pstop.report.quality import QualityPages
+from pstop.report.sources import Sample, VisitRecord
+from pstop.steps.cohort import load_cohort
+from pstop.steps.job import Job
+
+_SIMULATED = "These data are simulated. Their effects were planted, and describe no real brain."
+
+
+def build_report(job: Job, visits: Sequence[Visit]) -> None:
+    """Report on whichever analyses have left results."""
+    study = job.study
+    sample = _load_sample(study, visits)
+    banner = _SIMULATED if is_simulated(study.bids_dir, study.derivatives) else None
+    pages = QualityPages(sample, banner)
+    for done, record in enumerate(sample.records, start=1):
+        job.writer.write_text(record.outputs.quality_page, pages.render(record))
+        job.progress("Writing quality pages", done, len(visits))
+    with figure_style():
+        sections = _sections(sample)
+        page = Page(
+            "Stop-signal analysis",
+            f"{study.bids_dir.name}, task {study.task}. Made by pstop {pstop_version()}.",
+            [_findings(sample, sections), *sections, methods_section(sample, sections)],
+            banner,
+        )
+        write_page(job.writer, study.outputs, page, job.progress)
+
+
+def _load_sample(study: Study, visits: Sequence[Visit]) -> Sample:
+    behaving = load_cohort(study, visits, imaging=False)
+    used_images = _has_run(study, "group") or _has_run(study, "prediction")
+    imaged = load_cohort(study, visits, imaging=True) if used_images else None
+    return Sample(
+        study,
+        tuple(VisitRecord.read(study, visit) for visit in visits),
+        behaving.participants,
+        imaged.participants if imaged else None,
+        (imaged or behaving).levels,
+        (imaged or behaving).exclusions,
+    )
+
+
+def _sections(sample: Sample) -> list[Section]:
+    study = sample.study
+    if _has_run(study, "group"):
+        from pstop.report.group_maps import GroupMaps
+        from pstop.report.maps import coverage_blocks, maps_section
+    maps = GroupMaps(study.outputs) if _has_run(study, "group") else None
+    sections = (
+        participants_section(sample),
+        behavior_section(study),
+        design_section(sample),
+        maps_section(maps) if maps else None,
+        prediction_section(study),
+        motion_section(sample, coverage_blocks(maps) if maps else ()),
+    )
+    return [section for section in sections if section]
+
+
+def _findings(sample: Sample, sections: list[Section]) -> Section:
+    """The brain results lead, since behaviour is the check that the model applies."""
+    blocks: list[Block] = [Paragraph(state_sample(sample))]
+    for section in sorted(sections, key=lambda section: section.title == "Behaviour"):
+        if section.findings:
+            blocks.append(Points(section.title, section.findings))
+    return Section("Findings", tuple(blocks))
+
+
+def _has_run(study: Study, imaging_step: str) -> bool:
+    return study.space is not None and study.outputs.summary(imaging_step).exists()
