@@ -9,6 +9,7 @@ class BehaviorSummary(Summary):
     levels: tuple[str, ...]
     n_participants: int
     example: tuple[str, str | None] | None  # the participant and session whose beliefs are drawn
+    p_stop_is_plugged_in: bool = False
     notes: tuple[str, ...] = ()
 
 

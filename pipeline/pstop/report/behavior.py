@@ -34,6 +34,8 @@ class _Results:
         self.study = study
         self.summary = BehaviorSummary.read(study.outputs.summary("behavior"))
         self.table = cache(self._read)
+        self.learner = study.settings.learner
+        self.model = "plugin" if self.summary.p_stop_is_plugged_in else self.learner.model
 
     def _read(self, name: str) -> pd.DataFrame:
         return read_result(self.study.outputs.table(name), ["variable", "level", "note", "learner"])
@@ -106,11 +108,11 @@ def _models(results: _Results) -> Iterator[Block]:
 
 
 def _learner(results: _Results) -> Iterator[Block]:
-    learner, summary = results.study.settings.learner, results.summary
+    summary = results.summary
     fits = fit_table(results.table("learner_fit"), results.table("learner_sensitivity"))
     if summary.example:
         trials = read_result(results.study.outputs.visit(*summary.example).trials)
-        alpha = learner.alpha if learner.model == "dbm" else None
+        alpha = results.learner.alpha if results.model == "dbm" else None
         caption = (
             f"P(stop) over the first trials of sub-{summary.example[0]}. Ticks are stop trials, "
             "and dashes part the runs."
@@ -140,15 +142,17 @@ def _findings(results: _Results) -> Iterator[str]:
         return
     estimate, lower, upper = (number(1000 * slope[k], 0) for k in ("estimate", "lower", "upper"))
     figures = f"slope {estimate} ms, 95% interval {lower} to {upper}, {p_statement(slope['p'])}"
+    if results.row("behavior_model_fits", model="go_rt")["status"] == "simplified":
+        figures += "; random intercept only"
     if slope["lower"] > 0:
         yield f"Go RT rose with P(stop), as the learner predicts ({figures})."
     else:
-        yield f"Go RT did not reliably rise with P(stop) ({figures}), so read its maps with caution."
+        yield f"Go RT did not reliably rise with P(stop) ({figures}), so its maps need caution."
     alpha = results.row("learner_fit", parameter="alpha")
-    if pd.notna(alpha["lower"]) and results.study.settings.learner.model == "dbm":
+    if pd.notna(alpha["lower"]) and results.model == "dbm":
         spread = f"95% interval {alpha['lower']:g} to {alpha['upper']:g}"
         where = "at the boundary of the range searched" if alpha["at_boundary"] else spread
-        in_use = results.study.settings.learner.alpha
+        in_use = results.learner.alpha
         yield f"The best alpha was {alpha['estimate']:g} ({where}); the analysis used {in_use:g}."
     as_set = results.row("learner_comparison", learner="column:p_stop")
     if as_set["cv_r_squared"] <= 0:
@@ -156,7 +160,7 @@ def _findings(results: _Results) -> Iterator[str]:
 
 
 def _methods(results: _Results) -> Iterator[str]:
-    yield _describe_learner(results.study.settings.learner)
+    yield _describe_learner(results.model, results.learner)
     if results.table("behavior")["ssrt"].notna().any():
         yield _SSRT_METHOD
     fits = results.table("behavior_model_fits")
@@ -168,16 +172,17 @@ def _methods(results: _Results) -> Iterator[str]:
             "Likelihood-ratio tests used maximum-likelihood refits."
         )
     if len(simplified := fits["model"][fits["status"] == "simplified"]):
-        yield f"Random slopes were dropped from {listed(simplified)} after a singular or failed fit."
+        yield f"Random slopes were dropped from {listed(simplified)} (singular or failed fit)."
 
 
-def _describe_learner(learner: LearnerSettings) -> str:
+def _describe_learner(model: str, learner: LearnerSettings) -> str:
     prior = f"a Beta prior of mean {learner.prior_mean:g} and scale {learner.prior_scale:g}"
     source = {
         "dbm": f"the Dynamic Belief Model (Yu and Cohen, 2009; alpha {learner.alpha:g}, {prior})",
         "delta": f"a delta rule (rate {learner.learning_rate:g}, start {learner.prior_mean:g})",
         "previous": f"{prior}, updated by the previous trial alone",
         "fixed": f"a fixed belief of {learner.prior_mean:g}",
-    }[learner.model]
+        "plugin": f"the learner in {learner.plugin and learner.plugin.name}",
+    }[model]
     runs = "carried over between runs" if learner.carry_over else "reset at the start of each run"
     return f"The probability of a stop signal, P(stop), came from {source}, {runs}."

@@ -47,7 +47,7 @@ def group_table(
 ) -> pd.DataFrame:
     """A row for each variable or category, a column for each group, and the groups' test."""
     omnibus = tests.drop_duplicates("variable").set_index("variable")["p"]
-    rows = []
+    rows: list[list[object]] = []
     for (variable, level), cells in summary.groupby(
         ["variable", "level"], sort=False, dropna=False
     ):
@@ -57,7 +57,7 @@ def group_table(
         is_first = not rows or rows[-1][0] != variable
         row = [variable, title if pd.isna(level) else f"{title}: {level}"]
         row += [_cell(cell, unit) for _, cell in shown.iterrows()]
-        rows.append([*row, p_value(omnibus.get(variable)) if is_first else ""])
+        rows.append([*row, p_value(omnibus.get(variable, float("nan"))) if is_first else ""])
     headings = ["Measure" if measures else "Characteristic", *(levels or ["Everyone"]), "p"]
     table = pd.DataFrame([row[1:] for row in rows], columns=headings)
     return table if levels else table.iloc[:, :-1]

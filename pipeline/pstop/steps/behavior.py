@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pandas as pd
 
+from pstop.config.behavior import LearnerSettings
 from pstop.errors import InputError
 from pstop.io.behavior import COLUMNS, BehaviorSummary
-from pstop.io.participants import as_covariate
+from pstop.io.participants import as_covariate, read_participants
 from pstop.io.results import read_result
 from pstop.io.study import Visit
 from pstop.models.behavior.comparisons import check_group_count, compare_groups
@@ -18,6 +20,7 @@ from pstop.models.behavior.mixed_models import fit_mixed_models
 from pstop.models.behavior.rivals import compare_learners
 from pstop.models.behavior.scans import Scanner
 from pstop.models.learning.beliefs import BELIEF_COLUMNS
+from pstop.models.learning.sequences import Sequences
 from pstop.steps.cohort import Cohort, load_cohort
 from pstop.steps.job import Job
 
@@ -51,6 +54,7 @@ def analyse_behavior(job: Job, visits: Sequence[Visit]) -> None:
         levels=cohort.levels,
         n_participants=len(cohort.participants),
         example=(first.participant, first.session) if first else None,
+        p_stop_is_plugged_in=_is_plugged_in(trials, job.study.settings.learner),
         notes=tuple(notes),
     )
     job.writer.write_json(job.study.outputs.summary("behavior"), summary.model_dump(mode="json"))
@@ -73,8 +77,19 @@ def _read_trials(job: Job, cohort: Cohort, visits: Sequence[Visit]) -> pd.DataFr
     return trials.assign(**labels.reset_index(drop=True))
 
 
+def _is_plugged_in(trials: pd.DataFrame, learner: LearnerSettings) -> bool:
+    """Whether a plug-in replaced P(stop). It may only have added columns."""
+    if learner.plugin is None:
+        return False
+    built_in = Sequences(trials, carry_over=learner.carry_over).p_stop(learner)
+    return not np.allclose(trials["p_stop"], built_in)
+
+
 def _groups(cohort: Cohort) -> pd.Series:
-    return cohort.participants.set_index("participant_id").reindex(columns=["group"])["group"]
+    """The group of everyone in participants.tsv, whether included or not."""
+    listed = read_participants(cohort.study.bids_dir).set_index("participant_id")
+    column = cohort.study.settings.group.column
+    return listed.reindex(columns=["group" if column is None else column]).iloc[:, 0]
 
 
 def _performance(cohort: Cohort, everyone: pd.DataFrame) -> Tables:

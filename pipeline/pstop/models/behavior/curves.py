@@ -58,14 +58,14 @@ def _participant_means(trials: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame
 
 
 def _densities(go: pd.DataFrame) -> pd.DataFrame:
-    times = go["response_time"]
-    edges = np.histogram_bin_edges(times, _N_RT_BINS, (0, float(times.quantile(0.999))))
-    bins = pd.cut(times, edges, labels=False)
-    counts = go.groupby(["person", bins]).size().unstack(fill_value=0)
-    counts = counts.reindex(columns=range(_N_RT_BINS), fill_value=0).rename_axis(columns="bin")
-    density = counts.div(go.groupby("person").size() * edges[1], axis=0).fillna(0)
-    points = density.stack().to_frame("y").reset_index()
-    return points.assign(x=(points["bin"] + 0.5) * edges[1], level="", base=0.0)
+    """Each person's histogram, up to a time that leaves out only the very slowest responses."""
+    codes, people = pd.factorize(go["person"])
+    span = [(0, len(people)), (0, go["response_time"].quantile(0.999))]
+    counts, _, edges = np.histogram2d(codes, go["response_time"], (len(people), _N_RT_BINS), span)
+    density = counts / np.bincount(codes)[:, None] / np.diff(edges)
+    bins = np.tile(np.arange(_N_RT_BINS), len(people))
+    points = {"person": people.repeat(_N_RT_BINS), "bin": bins, "y": density.ravel()}
+    return pd.DataFrame(points).assign(x=(edges[bins] + edges[bins + 1]) / 2, level="", base=0.0)
 
 
 def _within(go: pd.DataFrame, y: str, x: str, level: pd.Series | str = "") -> pd.DataFrame:

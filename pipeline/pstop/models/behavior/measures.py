@@ -64,7 +64,9 @@ def _rates(trials: pd.DataFrame) -> pd.DataFrame:
 
 def _go_times(go: pd.DataFrame) -> pd.DataFrame:
     times = go.groupby("unit")["response_time"]
-    return times.agg(go_rt_mean="mean", go_rt_median="median", go_rt_sd="std")
+    return pd.DataFrame(
+        {"go_rt_mean": times.mean(), "go_rt_median": times.median(), "go_rt_sd": times.std()}
+    )
 
 
 def _stopping(stops: pd.DataFrame) -> pd.DataFrame:

@@ -22,7 +22,7 @@ class MixedData:
 
     response: Floats
     design: Floats
-    participant: pd.Categorical
+    participant: "pd.Categorical[Any]"
     is_binary: bool
 
 

@@ -154,12 +154,12 @@ class _Design:
         effects |= {f"{a}_minus_{b}": effects[a] - effects[b] for a, b in self.model.differences}
         codes = dict(zip(self.levels, self._codes, strict=False))
         for name, effect in effects.items():
-            yield name, np.kron(self._codes.mean(axis=0), effect)
+            yield name, np.outer(self._codes.mean(axis=0), effect).ravel()
             for level, code in codes.items():
-                yield f"{name}[{level}]", np.kron(code, effect)
+                yield f"{name}[{level}]", np.outer(code, effect).ravel()
             for first, second in combinations(codes, 2):
                 term = f"{_with_group(name)}[{first} - {second}]"
-                yield term, np.kron(codes[first] - codes[second], effect)
+                yield term, np.outer(codes[first] - codes[second], effect).ravel()
 
     def tested_terms(self) -> Iterator[tuple[str, list[int]]]:
         for term, columns in self.model.terms.items():

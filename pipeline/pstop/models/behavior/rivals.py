@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import stats
 
 from pstop.models.behavior.go_times import N_FOLDS, GoTimes
@@ -56,7 +57,7 @@ def _candidates(scanner: Scanner, columns: Sequence[str]) -> Iterator[tuple[str,
         yield f"column:{column}", scanner.go.sums(scanner.trials[column].to_numpy(float))[None]
 
 
-def _held_out_errors(go: GoTimes, candidates: Floats) -> tuple[Floats, Floats]:
+def _held_out_errors(go: GoTimes, candidates: Floats) -> tuple[Floats, NDArray[np.intp]]:
     """Each person's total error, and which candidate each fold's training trials chose."""
     fits, errors = np.array([go.cross_validate(sums) for sums in candidates]).swapaxes(0, 1)
     best = fits.sum(axis=1).argmax(axis=0)

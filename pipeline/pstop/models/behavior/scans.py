@@ -41,10 +41,10 @@ class Scanner:
         self._starts = np.cumsum(self._lengths) - self._lengths
         self.scan = cache(self._scan)
 
-    def regressor(self, **values: object) -> Floats:
+    def regressor(self, **values: float | str) -> Floats:
         """The column that these parameters shape, with the others as they are set."""
         if "delay_ratio" in values:
-            drift = np.multiply(values["delay_ratio"], self.settings.delay_r)
+            drift = float(values["delay_ratio"]) * self.settings.delay_r
             return self._sequences.expected_ssd(self.settings.model_copy(update={"delay_q": drift}))
         model = "delta" if "learning_rate" in values else "dbm"
         return self._sequences.p_stop(self.settings.model_copy(update={"model": model} | values))

@@ -82,7 +82,8 @@ def _go_rt_at_rank(trials: pd.DataFrame, measures: pd.DataFrame) -> pd.Series:
     share = times["unit"].map(measures["stop_error_rate"])
     # Rounding first keeps a rank that is a whole number from being raised by floating point.
     rank = np.ceil((share * by_unit.transform("size")).round(9))
-    return times[by_unit.cumcount() + 1 == rank].set_index("unit")["time"].reindex(measures.index)
+    chosen: pd.DataFrame = times[by_unit.cumcount() + 1 == rank]
+    return chosen.set_index("unit")["time"].reindex(measures.index)
 
 
 def _fit_inhibition(stops: pd.DataFrame) -> pd.DataFrame:

@@ -35,7 +35,7 @@ def dbm_belief(is_stop: Flags, alpha: float, prior_mean: float, prior_scale: flo
     """
     n_trials = is_stop.shape[1]
     if alpha == 1:  # the rate is never redrawn, so the mixture is a single Beta density
-        earlier_stops = np.cumsum(is_stop, axis=1) - is_stop
+        earlier_stops: Floats = np.cumsum(is_stop, axis=1, dtype=np.float64) - is_stop
         return (prior_mean * prior_scale + earlier_stops) / (prior_scale + np.arange(n_trials))
     p_stop = np.empty(is_stop.shape)
     n_nodes = _FEWEST_NODES

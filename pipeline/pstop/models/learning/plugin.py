@@ -28,7 +28,9 @@ def plugin_columns(file: str, trials: pd.DataFrame, sequence: NDArray[np.intp]) 
     if not parts:
         return pd.DataFrame(index=trials.index)
     columns = pd.concat(parts).sort_index().set_axis(trials.index)
-    _check_values(file, columns, taken={*trials.columns, "spe", "upe", "group", "session"})
+    _check_values(
+        file, columns, taken={*trials.columns, "spe", "upe", "group", "session", "included"}
+    )
     return columns
 
 
@@ -70,6 +72,8 @@ def _check_values(file: str, columns: pd.DataFrame, taken: set[str]) -> None:
             problem = "has infinite values. Return NaN where there is no value"
         elif name == "p_stop" and not values.between(0, 1).all():
             problem = "is not a probability on every trial. Keep it from 0 to 1, or rename it"
+        elif name == "expected_ssd" and values.isna().any():
+            problem = "has missing values. Give it on every trial, or rename it"
         else:
             continue
         raise InputError(f"{file} (learner.plugin): the column {name!r} {problem}.")

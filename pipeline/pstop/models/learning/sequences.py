@@ -18,7 +18,7 @@ def sequence_numbers(trials: pd.DataFrame, *, across_runs: bool) -> NDArray[np.i
     """For each row, a number that it shares with the rest of its run, or else of its session."""
     keys = ["participant_id", "session", *([] if across_runs else ["run"])]
     if present := [key for key in keys if key in trials]:
-        return trials.groupby(present, sort=False, dropna=False).ngroup().to_numpy(np.intp)
+        return np.asarray(trials.groupby(present, sort=False, dropna=False).ngroup(), np.intp)
     return np.zeros(len(trials), np.intp)
 
 
