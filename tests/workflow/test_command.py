@@ -77,6 +77,28 @@ def test_bad_input_is_status_2_with_the_fix(bids, tmp_path, capfd):
     assert not out.exists()
 
 
+def test_a_mistake_in_the_group_settings_is_found_before_any_fit(bids, tmp_path, capfd):
+    config = settings_file(tmp_path, 'group.column = "gruop"')
+    assert run(bids, tmp_path / "out", "all", "--config", config) == 2
+    assert "Did you mean 'group'?" in capfd.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_check_prints_its_findings_and_writes_nothing(bids, tmp_path, capfd):
+    assert run(bids, tmp_path / "out", "check") == 0
+    confounds = only(bids, "sub-02*_timeseries.tsv")
+    confounds.write_text("".join(confounds.read_text().splitlines(keepends=True)[:-1]))
+    assert run(bids, tmp_path / "out", "check") == 2
+    assert confounds.name in capfd.readouterr().out
+    assert not (tmp_path / "out").exists()
+
+
+def test_options_override_settings(tmp_path):
+    config = settings_file(tmp_path, "[simulate]\nparticipants = 5\nvoxel_size = 30")
+    assert run("simulate", tmp_path / "bids", "--config", config, "--participants", "2") == 0
+    assert len(list(tmp_path.glob("bids/sub-*"))) == 2
+
+
 def test_the_graph_has_a_node_for_each_stage(tmp_path):
     from pstop.workflows.graph import build_workflow
 

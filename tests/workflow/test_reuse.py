@@ -175,9 +175,8 @@ def test_the_behavior_level_hides_stale_imaging_results_and_keeps_their_files(
 
 
 def test_a_prediction_that_is_no_longer_configured_leaves_the_report(
-    bids, finished, tmp_path, monkeypatch, capfd
+    bids, finished, tmp_path, capfd
 ):
-    monkeypatch.setattr("pstop.steps.prediction_inputs.check_outcome", lambda *_: ())
     config = settings_file(tmp_path, 'predict.outcome = "group"')
     assert remade(bids, finished, "predict", "--config", config) == {"prediction", "report"}
     assert "A finding of prediction." in capfd.readouterr().out

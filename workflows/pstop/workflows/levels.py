@@ -16,7 +16,7 @@ from pstop.workflows.basis import resolved_settings
 from pstop.workflows.failures import is_out_of_space
 from pstop.workflows.plans import Plan, Request, find_requested, plan_level, survey_study
 from pstop.workflows.runner import run_stages
-from pstop.workflows.stages import GROUP_STAGES, PREDICTION, REPORT, TRIALS, VISIT_STAGES
+from pstop.workflows.stages import FIT, GROUP_STAGES, PREDICTION, REPORT, TRIALS, VISIT_STAGES
 from pstop.workflows.state import Survey
 from pstop.workflows.status import status_text
 
@@ -49,10 +49,11 @@ def check(study: Study, visits: tuple[Visit, ...], *, quiet: bool = False) -> No
 def refuse_early(plan: Plan) -> None:
     """A mistake in the group's settings should not surface only after hours of fitting."""
     survey = plan.survey
-    if PREDICTION in plan.stages and not survey.is_done(PREDICTION):
-        from pstop.steps.prediction_inputs import check_outcome
+    if FIT in plan.stages and REPORT in plan.stages and not survey.is_done(FIT):
+        from pstop.steps.check_group import check_group
 
-        check_outcome(survey.study, survey.visits)
+        if problems := check_group(survey.study, survey.visits, grids={}).problems:
+            raise InputError("\n".join(problems))
 
 
 def open_output(out_dir: Path) -> None:

@@ -4,8 +4,10 @@ import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pstop.config.group import GroupSettings
+from pstop.config.predict import PredictSettings
 from pstop.config.slurm import SlurmSettings
-from pstop.io.study import Visit
+from pstop.io.study import Study, Visit
 from pstop.io.writer import Writer
 from pstop.workflows import scheduler
 from pstop.workflows.basis import digest, resolved_settings
@@ -73,7 +75,7 @@ def _checked_jobs(request: Request, plan: Plan, limits: Limits) -> list[_Job]:
     refuse_early(plan)
     jobs = []
     if to_fit:
-        check(study, tuple(to_fit), quiet=True)
+        check(_without_group_design(study), tuple(to_fit), quiet=True)
         jobs.append(_array_job(request, plan, to_fit, limits))
     if REPORT in plan.stages:
         levels = [request.level]
@@ -83,6 +85,12 @@ def _checked_jobs(request: Request, plan: Plan, limits: Limits) -> list[_Job]:
         script = group_script(request, study, levels, replace(ask, cpus=limits.n_cpus or ask.cpus))
         jobs.append(_Job("group", script, {"group": GROUP_LOG}))
     return jobs
+
+
+def _without_group_design(study: Study) -> Study:
+    """The participants who are left to fit need not support it by themselves."""
+    blank = {"group": GroupSettings(column=""), "predict": PredictSettings()}
+    return replace(study, settings=study.settings.model_copy(update=blank))
 
 
 def _array_job(request: Request, plan: Plan, visits: list[Visit], limits: Limits) -> _Job:
