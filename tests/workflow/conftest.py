@@ -25,7 +25,7 @@ def _finished_study(tmp_path_factory):
     for stage in VISIT_STAGES:
         import_module(stage.module)  # once, and not in every forked worker
     folder = tmp_path_factory.mktemp("finished")
-    tiny_study(folder / "bids", participants=3, **SMALL)
+    tiny_study(folder / "bids", participants=3, groups=["control"], **SMALL)
     with pytest.MonkeyPatch.context() as monkeypatch, threadpool_limits():
         use_instant_group_steps(monkeypatch)
         environment = dict(os.environ)

@@ -53,7 +53,7 @@ def arguments_in(script, folder):
     return parse(output.decode().split("\0")[:-1])
 
 
-@given(path=AWKWARD, label=AWKWARD, word=AWKWARD)
+@given(path=AWKWARD, label=AWKWARD, word=AWKWARD.map("-{}x".format))
 def test_paths_and_labels_stay_text(tmp_path_factory, path, label, word):
     folder = tmp_path_factory.getbasetemp()
     bids, out, config = (Path("/", name, path) for name in ("in", "out", "config"))

@@ -84,7 +84,7 @@ def test_a_setting_redoes_only_the_stages_that_use_it(bids, finished, tmp_path, 
 
 def test_the_participants_table_is_an_input_of_the_group_alone(bids, finished):
     table = bids / "participants.tsv"
-    table.write_text(table.read_text().replace("patient", "case"))
+    table.write_text(table.read_text().replace("control", "healthy"))
     assert remade(bids, finished, "all") == GROUP
 
 
