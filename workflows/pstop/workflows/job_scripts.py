@@ -17,8 +17,6 @@ from pstop.steps.cost import estimate_cost
 from pstop.workflows.plans import Request
 from pstop.workflows.state import Survey
 
-GROUP_LOG = "group.log"
-
 _STARTUP_MINUTES = 10  # imports from a busy file server, and numba's first compilation
 _SLOWDOWN = 10  # of a crowded node against an idle one; an unused minute costs nothing
 _MEMORY_MARGIN = 1.5
@@ -81,7 +79,7 @@ def array_script(
 ) -> str:
     slurm = study.settings.slurm
     throttle = f"%{slurm.throttle}" if slurm.throttle else ""
-    directives = [f"--array=0-{len(batches) - 1}{throttle}", f"--output={array_log('%a')}"]
+    directives = [f"--array=0-{len(batches) - 1}{throttle}"]
     cases = [
         f"    {index}) labels=({shlex.join(dict.fromkeys(v.participant_id for v in batch))}) ;;"
         for index, batch in enumerate(batches)
@@ -95,11 +93,7 @@ def group_script(request: Request, study: Study, levels: Sequence[str], ask: Ask
     labels = [f"sub-{label.removeprefix('sub-')}" for label in request.participants]
     chosen = ["--participant-label", *labels] if labels else []
     body = [shlex.join([*pstop_command(request, study, level), *chosen]) for level in levels]
-    return _script("group", ask, [f"--output={GROUP_LOG}"], study.settings.slurm, body)
-
-
-def array_log(index: int | str) -> str:
-    return f"participant-{index}.log"
+    return _script("group", ask, [], study.settings.slurm, body)
 
 
 def pstop_command(request: Request, study: Study, level: str) -> list[str]:

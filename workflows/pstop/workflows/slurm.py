@@ -7,6 +7,7 @@ from pathlib import Path
 from pstop.config.group import GroupSettings
 from pstop.config.predict import PredictSettings
 from pstop.config.slurm import SlurmSettings
+from pstop.errors import InputError
 from pstop.io.study import Study, Visit
 from pstop.io.writer import Writer
 from pstop.workflows import scheduler
@@ -14,9 +15,7 @@ from pstop.workflows.basis import digest, resolved_settings
 from pstop.workflows.console import count, say
 from pstop.workflows.failures import RunFailed
 from pstop.workflows.job_scripts import (
-    GROUP_LOG,
     Ask,
-    array_log,
     array_script,
     deal,
     group_ask,
@@ -47,10 +46,15 @@ class Limits:
 class _Job:
     name: str
     script: str
+    log_pattern: str
     logs: dict[str, str]  # by participant, or under "group"
 
 
 def submit_level(request: Request, limits: Limits, *, dry_run: bool, wait: bool) -> None:
+    if "\\" in str(request.out_dir):
+        raise InputError(
+            f"Slurm cannot write logs under {request.out_dir}, because of the backslash. Rename it."
+        )
     plan = plan_level(request)
     if all(map(plan.survey.is_done, plan.stages)):
         say("Everything is up to date.")
@@ -83,7 +87,7 @@ def _checked_jobs(request: Request, plan: Plan, limits: Limits) -> list[_Job]:
             levels = ["group", "predict"] if PREDICTION in plan.stages else ["group"]
         ask = limits.capped(group_ask(survey, levels))
         script = group_script(request, study, levels, replace(ask, cpus=limits.n_cpus or ask.cpus))
-        jobs.append(_Job("group", script, {"group": GROUP_LOG}))
+        jobs.append(_Job("group", script, "group.log", {"group": "group.log"}))
     return jobs
 
 
@@ -98,14 +102,13 @@ def _array_job(request: Request, plan: Plan, visits: list[Visit], limits: Limits
     slurm = study.settings.slurm
     batches = deal(visits, min(slurm.max_tasks or len(visits), scheduler.max_array_tasks()))
     script = array_script(request, study, batches, limits.capped(participant_ask(batches, slurm)))
-    logs = {
-        v.participant_id: array_log(index) for index, batch in enumerate(batches) for v in batch
-    }
-    return _Job("participant", script, logs)
+    logs = {v.participant_id: f"participant-{n}.log" for n, own in enumerate(batches) for v in own}
+    return _Job("participant", script, "participant-%a.log", logs)
 
 
 def _sbatch(job: _Job, folder: Path, slurm: SlurmSettings, after: list[str]) -> list[str]:
-    options = [f"--chdir={folder}"]
+    # Slurm expands % in a log's path, even in the part that comes from the job's folder.
+    options = [f"--chdir={folder}", f"--output={str(folder).replace('%', '%%')}/{job.log_pattern}"]
     options += [f"--partition={slurm.partition}"] if slurm.partition else []
     options += [f"--account={slurm.account}"] if slurm.account else []
     options += slurm.options
@@ -170,6 +173,7 @@ def _wait(job_ids: list[str], request: Request) -> None:
     states += [survey.state(stage) for stage in plan.stages if not stage.per_visit]
     failed = [state for state in states if state.condition is Condition.FAILED]
     raise RunFailed(
-        "The jobs left work undone. Fix what is listed above, then run the same command again.",
+        "The jobs left work undone. Fix what is listed above, then run the same command again. "
+        "A job with no log was cancelled, or its node cannot reach the output folder.",
         bad_input=bool(failed) and all(state.bad_input for state in failed),
     )
