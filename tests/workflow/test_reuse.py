@@ -75,6 +75,7 @@ def test_the_fit_follows_its_small_inputs(bids, finished, pattern):
         ('exclude.participants = ["03"]', GROUP),
         ("first_level.smoothing_fwhm = 30", FITS | GROUP - {"behavior"}),
         ("learner.alpha = 0.7", TRIALS | FITS | GROUP),
+        ("learner.prior_scale = 10\nfirst_level.smoothing_fwhm = 4.0", set()),
         ('learner.alpha = 0.8\nslurm.partition = "x"\npolicy.seed = 1\nsimulate.seed = 1', set()),
     ],
 )

@@ -102,7 +102,8 @@ def _as_json(value: Any) -> Any:
         return {str(key): _as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_as_json(item) for item in value]
-    return value
+    # A default of 4 is the same as the 4.0 that validation makes of a stated 4.
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _inputs(
