@@ -142,7 +142,8 @@ def test_recovery_of_alpha_at_realistic_noise(design, alpha):
         f"\n{design}, alpha {alpha}: r {summarize_behavior(trials)['p_stop_r'].mean():.2f}; "
         f"people {people['estimate'].quantile([0.25, 0.5, 0.75]).tolist()}, boundary "
         f"{people['at_boundary'].mean():.0%}, covered {covered:.0%}; groups of 50 "
-        f"{groups[:, 0].mean():.2f} (SD {groups[:, 0].std(ddof=1):.2f}), covered {group_covered:.0%}"
+        f"{groups[:, 0].mean():.2f} (SD {groups[:, 0].std(ddof=1):.2f}), "
+        f"covered {group_covered:.0%}"
     )
     assert groups[:, 0].mean() == pytest.approx(alpha, abs=0.06)
     assert covered > 0.9

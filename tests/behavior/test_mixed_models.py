@@ -29,8 +29,10 @@ fit <- function(X, reml) glmer(y ~ 0 + X + ({slopes} | id), k, binomial, control
 """
 R_RESULT = """
 X <- model.matrix(~ ({fixed}) * group, k); m <- fit(X, TRUE); s <- coef(summary(m))
-full <- if (isGLMM(m)) m else fit(X, FALSE); labels <- attr(terms(~ ({fixed}) * group), "term.labels")
-drop <- function(t) 2 * (logLik(full) - logLik(fit(X[, attr(X, "assign") != match(t, labels)], FALSE)))
+full <- if (isGLMM(m)) m else fit(X, FALSE)
+labels <- attr(terms(~ ({fixed}) * group), "term.labels")
+without <- function(term) fit(X[, attr(X, "assign") != match(term, labels)], FALSE)
+drop <- function(term) 2 * (logLik(full) - logLik(without(term)))
 out <- data.frame(estimate = s[, 1], se = s[, 2], df = if (isGLMM(m)) NA else s[, "df"])
 out <- out[!grepl("group", colnames(X)), ]; out$slope_chi2 <- drop(labels[1])
 out$group_chi2 <- drop(paste0(labels[1], ":group"))
@@ -162,7 +164,7 @@ def test_stop_errors_that_the_delay_predicts_perfectly_have_no_estimate():
 @pytest.mark.parametrize(
     ("change", "learner", "words"),
     [
-        (lambda trials: trials.drop(columns="response_time"), {}, "No trial has"),
+        (lambda trials: trials.drop(columns="response_time"), {}, "has a response time"),
         (lambda trials: trials.head(200), {}, "Too few participants"),
         (lambda trials: trials.assign(response_time=0.5), {}, "same on every trial"),
         (lambda trials: trials, {"model": "fixed"}, "does not vary"),

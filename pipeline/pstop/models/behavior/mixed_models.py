@@ -56,6 +56,10 @@ def _simple(*names: str) -> dict[str, tuple[str, ...]]:
     return {name: (name,) for name in names}
 
 
+_NO_TRIALS = {
+    "rt": "No correct go trial has a response time",
+    "error": "No stop trial has a known outcome",
+}
 _AFTER = ("after_success", "after_error")
 _MODELS = (
     _Model("go_rt", "rt", _simple("p_stop"), ("p_stop",)),
@@ -113,6 +117,9 @@ class _Design:
 
     def __init__(self, model: _Model, trials: pd.DataFrame, levels: Sequence[str]) -> None:
         self.model = model
+        self._why_empty = _NO_TRIALS[model.response]
+        if len(trials):
+            self._why_empty = f"No trial has a value of {' and '.join(model.predictors)}"
         trials = trials.dropna(subset=model.predictors)
         present = set(trials["group"].unique()) if levels and model.by_group else set()
         self.levels = [level for level in levels if level in present]
@@ -179,9 +186,7 @@ class _Design:
         """Why this model cannot be fitted at all."""
         data = self.data
         if not len(data.response):
-            return "No trial has all that the model needs: " + ", ".join(
-                [self.model.response, *self.model.predictors]
-            )
+            return self._why_empty
         if len(data.participant.categories) < max(MIN_PARTICIPANTS, len(self.levels) + 2):
             return "Too few participants"
         if np.ptp(data.response) == 0:
