@@ -125,6 +125,7 @@ def design_power(
     power = validated(PowerSettings, settings.power.model_dump(exclude_unset=True) | keys)
     return analyse_power(
         settings.model_copy(update={"power": power}),
+        Resources(),
         events=Path(events) if events else None,
         task=task,
         noise_from=Path(noise_from) if noise_from else None,

@@ -197,9 +197,10 @@ class PowerSettings(ScheduleSettings):
     ] = (20, 30, 50, 100, 200)
 
     search: bool = False
-    search_steps: Annotated[int, Field(ge=1, le=100_000)] = 200
+    search_steps: Annotated[int, Field(ge=1, le=100_000)] = 150
     orders: Annotated[int, Field(ge=1, le=1000)] = 1
     max_stop_streak: Annotated[int, Field(ge=1, le=MAX_TRIALS)] = 3
+    max_go_streak: Annotated[int, Field(ge=1, le=MAX_TRIALS)] | None = None
 
     @property
     def n_volumes(self) -> int:
@@ -213,10 +214,11 @@ class PowerSettings(ScheduleSettings):
                 f"the design takes {self.runs * self.n_volumes} volumes, past the limit of "
                 f"{MAX_VOLUMES}; check that its times are in seconds"
             )
-        go_trials = self.trials_per_run - self.stops_per_run
-        if self.search and self.stops_per_run > self.max_stop_streak * (go_trials + 1):
-            raise ValueError(
-                f"no order of {self.stops_per_run} stop and {go_trials} go trials keeps to a "
-                f"max_stop_streak of {self.max_stop_streak}; raise it, or lower stop_rate"
-            )
+        stops, gos = self.stops_per_run, self.trials_per_run - self.stops_per_run
+        for key, count, others in (("max_stop_streak", stops, gos), ("max_go_streak", gos, stops)):
+            if self.search and count > (getattr(self, key) or count) * (others + 1):
+                raise ValueError(
+                    f"no order of {stops} stop and {gos} go trials keeps to a {key} of "
+                    f"{getattr(self, key)}; raise it, or change stop_rate"
+                )
         return self

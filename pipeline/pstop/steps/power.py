@@ -1,7 +1,10 @@
 """`pstop power`: what a design or a dataset's events can detect."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +18,7 @@ from pstop.errors import InputError
 from pstop.io.metadata import Timing
 from pstop.io.planned_events import require_replaceable, write_orders
 from pstop.io.provenance import require_own_folder
+from pstop.io.study import Visit
 from pstop.models.first_level.design import trial_duration
 from pstop.models.power.curves import COLUMNS, PowerTables, assumed_effects, power_tables
 from pstop.models.power.efficiency import Precision, Scan, scan_precision
@@ -23,7 +27,13 @@ from pstop.models.power.search import search_schedule
 from pstop.report.power_text import describe_design, describe_noise, power_text
 from pstop.steps.job import Progress, no_progress
 from pstop.steps.power_noise import with_measured_noise
-from pstop.steps.power_scans import find_events, planned_scan, recorded_scans, simulated_frame
+from pstop.steps.power_scans import (
+    find_events,
+    has_timing,
+    planned_scan,
+    recorded_scans,
+    simulated_frame,
+)
 
 Item = TypeVar("Item")
 
@@ -72,6 +82,7 @@ def run_power(
         require_replaceable(out_dir / "events")
     analysis = analyse_power(
         settings,
+        resources,
         events=events,
         task=task,
         noise_from=noise_from,
@@ -83,6 +94,7 @@ def run_power(
 
 def analyse_power(
     settings: Settings,
+    resources: Resources,
     *,
     events: Path | None = None,
     task: str | None = None,
@@ -100,15 +112,18 @@ def analyse_power(
     if noise_from:
         settings, source = with_measured_noise(settings, noise_from)
     orders: tuple[pd.DataFrame, ...] = ()
+    notes = []
     with threadpool_limits(1):  # the matrices are too small to gain from threads
         if events:
-            samples = {"given": _given(events, settings, task, out_dir, progress)}
+            visits = find_events(events, settings, task, out_dir)
+            samples = {"given": _given(events, visits, settings, progress)}
+            notes = _timing_notes(visits, settings)
         else:
-            orders = _search(settings, progress) if settings.power.search else ()
+            orders = _search(settings, resources.n_cpus, progress) if settings.power.search else ()
             samples = _planned(settings, orders, progress)
     designs = {name: power_tables(sample, settings) for name, sample in samples.items()}
     sizes = [each.size for each in next(iter(samples.values()))]
-    assumptions = (describe_design(sizes, events), describe_noise(settings.power, source))
+    assumptions = (describe_design(sizes, events), *notes, describe_noise(settings.power, source))
     return PowerAnalysis(designs, orders, assumptions, settings)
 
 
@@ -129,9 +144,8 @@ def _planned(
 
 
 def _given(
-    events: Path, settings: Settings, task: str | None, out_dir: Path | None, progress: Progress
+    events: Path, visits: tuple[Visit, ...], settings: Settings, progress: Progress
 ) -> list[Precision]:
-    visits = find_events(events, settings, task, out_dir)
     scans = recorded_scans(visits, settings, np.random.default_rng(settings.power.seed))
     sample = []
     for visit, scan in _counted(scans, settings, progress):
@@ -147,6 +161,12 @@ def _given(
     return sample
 
 
+def _timing_notes(visits: tuple[Visit, ...], settings: Settings) -> list[str]:
+    if "repetition_time" in settings.power.model_fields_set or has_timing(visits[0].runs[0]):
+        return []
+    return ["No sidecar gives the TR, so it is assumed; state it with --repetition-time."]
+
+
 def _precision(scan: Scan, settings: Settings) -> Precision:
     power = settings.power
     return scan_precision(scan, settings.first_level, power.noise_ar, power.noise_ma)
@@ -158,15 +178,19 @@ def _counted(items: Iterable[Item], settings: Settings, progress: Progress) -> I
         progress("Building designs", done, settings.power.participants)
 
 
-def _search(settings: Settings, progress: Progress) -> tuple[pd.DataFrame, ...]:
+def _search(settings: Settings, n_cpus: int, progress: Progress) -> tuple[pd.DataFrame, ...]:
     power, rng = settings.power, np.random.default_rng([settings.power.seed, 1])
     drift_only = settings.confounds.model_copy(update={"motion": 0, "acompcor": 0, "columns": ()})
     frame = simulated_frame("1", power.n_volumes, Timing(power.repetition_time, 0), drift_only, rng)
     duration = trial_duration(settings.first_level, power.trial_duration)
+    search, workers = partial(search_schedule, settings, frame, duration), min(n_cpus, power.orders)
     orders = []
-    for done in range(power.orders):
-        progress("Searching orders", done, power.orders)
-        orders.append(search_schedule(settings, frame, duration, rng))
+    progress("Searching orders", 0, power.orders)
+    # The search holds Python's lock, so several orders need processes; none starts until used.
+    with ProcessPoolExecutor(workers, get_context("spawn"), threadpool_limits, (1,)) as pool:
+        for order in (pool.map if workers > 1 else map)(search, rng.spawn(power.orders)):
+            orders.append(order)
+            progress("Searching orders", len(orders), power.orders)
     return tuple(orders)
 
 

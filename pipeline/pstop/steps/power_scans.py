@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from pstop.errors import InputError
 from pstop.io.bids import find_study
 from pstop.io.confounds import confounds_of, count_volumes, read_confounds
 from pstop.io.events import read_visit_events
-from pstop.io.metadata import Timing, read_timing
+from pstop.io.metadata import Timing, read_json, read_timing
 from pstop.io.study import Run, Visit
 from pstop.io.tables import Table
 from pstop.models.first_level.design import RunFrame, trial_duration
@@ -27,6 +28,7 @@ from pstop.models.stopping.participants import simulate_participant
 from pstop.steps.trials import prepare_trials
 
 _MEAN_FD = 0.12  # mm; a quiet adult
+_STAND_INS = 12  # traces of motion for each run, which participants share
 _FEWEST_VOLUMES = 2
 
 
@@ -46,7 +48,15 @@ def simulated_frame(
     label: str, n_volumes: int, timing: Timing, settings: ConfoundSettings, rng: np.random.Generator
 ) -> RunFrame:
     """Confounds cost a short run much of its precision, so stand-ins take their place."""
-    n_volumes = max(n_volumes, _FEWEST_VOLUMES)
+    draw = int(rng.integers(_STAND_INS))
+    return _stand_in(label, max(n_volumes, _FEWEST_VOLUMES), timing, settings, draw)
+
+
+@lru_cache(maxsize=512)
+def _stand_in(
+    label: str, n_volumes: int, timing: Timing, settings: ConfoundSettings, draw: int
+) -> RunFrame:
+    rng = np.random.default_rng([draw, *label.encode()])
     motion = simulate_motion(n_volumes, _MEAN_FD, rng)
     cells = {name: list(map(str, motion[name].tolist())) for name in MOTION_COLUMNS}
     table = Table(Path("simulated motion"), cells, list(range(n_volumes)))
@@ -72,6 +82,10 @@ def find_events(
     _, visits = find_study(path, out_dir, settings, task=task, needs_images=False)
     with_events = (replace(v, runs=tuple(run for run in v.runs if run.events)) for v in visits)
     return tuple(visit for visit in with_events if visit.runs)
+
+
+def has_timing(run: Run) -> bool:
+    return any("RepetitionTime" in read_json(path) for path in run.sidecars)
 
 
 def recorded_scans(
@@ -136,7 +150,7 @@ def _frame(
     power, onsets = settings.power, trials["onset"].to_numpy()[trials["run"] == run.label]
     if not len(onsets):
         return None
-    timing = read_timing(run) if run.sidecars else None
+    timing = read_timing(run) if has_timing(run) else None
     if timing is None or (
         "repetition_time" in power.model_fields_set
         and timing.repetition_time != power.repetition_time

@@ -25,17 +25,21 @@ def random_waits(settings: ScheduleSettings, rng: np.random.Generator) -> NDArra
     return scaled
 
 
+def trial_onsets(waits: NDArray[np.float64], settings: ScheduleSettings) -> NDArray[np.float64]:
+    """Seconds from the start of the run, to the millisecond, along the last axis."""
+    spans = settings.trial_duration + settings.gap + waits
+    return np.round(settings.lead_in + np.cumsum(spans, axis=-1) - spans, 3)
+
+
 def as_schedule(
     is_stop: NDArray[np.bool_], waits: NDArray[np.float64], settings: ScheduleSettings
 ) -> pd.DataFrame:
     """The schedule of (runs, trials) arrays; `waits` is the time added after each trial's gap."""
-    spans = settings.trial_duration + settings.gap + waits
-    onsets = settings.lead_in + np.cumsum(spans, axis=1) - spans
     labels = np.arange(1, len(is_stop) + 1).astype(str)
     return pd.DataFrame(
         {
             "run": np.repeat(labels, settings.trials_per_run),
-            "onset": onsets.ravel().round(3),
+            "onset": trial_onsets(waits, settings).ravel(),
             "is_stop": is_stop.ravel(),
         }
     )

@@ -1,6 +1,6 @@
 """A search for trial orders and jitter that measure the P(stop) and UPE slopes more precisely."""
 
-from dataclasses import replace
+import math
 from typing import TypeVar
 
 import numpy as np
@@ -10,17 +10,17 @@ from numpy.typing import NDArray
 from pstop.config.planning import PowerSettings
 from pstop.config.settings import Settings
 from pstop.errors import InputError
-from pstop.models.first_level.design import RunFrame
-from pstop.models.learning.beliefs import add_beliefs
-from pstop.models.power.efficiency import Scan, scan_precision
-from pstop.models.power.schedule import as_schedule, random_waits
+from pstop.models.first_level.design import RunFrame, build_designs
+from pstop.models.first_level.glm import contrast_variances
+from pstop.models.learning.learners import LEARNERS
+from pstop.models.power.schedule import as_schedule, random_waits, trial_onsets
 
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Value = TypeVar("Value", bound=np.generic)
 
 # `spe` is minus `pstop` with the two kinds of stop trial pooled, as they are before anyone is run.
-_TARGETS = ("spe", "upe")
+_TARGETS = {"spe", "upe"}
 _SWAP_ATTEMPTS = 50
 
 
@@ -41,37 +41,48 @@ def search_schedule(
     return as_schedule(orders, waits, power)
 
 
-def longest_streak(is_stop: Flags) -> int:
-    return int(np.diff(np.flatnonzero(np.r_[True, ~is_stop, True])).max()) - 1
-
-
 class _Objective:
     """The product of one run's two variances; lower is better."""
 
     def __init__(self, settings: Settings, frame: RunFrame, duration: float) -> None:
         self._power, self._duration = settings.power, duration
-        self._runs = (replace(frame, label="1"),)
-        self._learner = settings.learner.model_copy(update={"plugin": None, "rivals": ()})
+        self._frame, self._learner = frame, settings.learner
         self._first_level = settings.first_level.model_copy(
             update={"design": "default", "min_trials": 1, "modulators": (), "contrasts": {}}
         )
 
     def __call__(self, is_stop: Flags, waits: Floats) -> float:
-        trials = as_schedule(is_stop[None], waits[None], self._power).assign(
-            outcome=np.where(is_stop, "stop_success", "go"),
-            response_time=np.nan,
-            stop_signal_delay=np.nan,
+        p_stop = LEARNERS[self._learner.model](is_stop[None], self._learner)[0]
+        trials = pd.DataFrame(
+            {
+                "run": self._frame.label,
+                "onset": trial_onsets(waits, self._power),
+                "outcome": np.where(is_stop, "stop_success", "go"),
+                "response_time": np.nan,
+                "stop_signal_delay": np.nan,
+                "p_stop": p_stop,
+                "spe": is_stop - p_stop,
+                "upe": np.abs(is_stop - p_stop),
+            }
         )
-        scan = Scan(add_beliefs(trials, self._learner), self._runs, self._duration)
-        found = scan_precision(scan, self._first_level, self._power.noise_ar, self._power.noise_ma)
-        return float(np.prod([found.variances.get(name, np.inf) for name in _TARGETS]))
+        designs = build_designs(trials, [self._frame], self._first_level, self._duration)
+        for design in designs.models:
+            if design.contrasts.keys() >= _TARGETS:
+                variances = contrast_variances(design, self._power.noise_ar, self._power.noise_ma)
+                return math.prod(variances[name] for name in _TARGETS)
+        return math.inf
 
 
 def _random_order(power: PowerSettings, rng: np.random.Generator) -> Flags:
-    """Each gap between go trials has `max_stop_streak` places, and stop trials take some."""
-    n_go = power.trials_per_run - power.stops_per_run
-    places = rng.choice((n_go + 1) * power.max_stop_streak, power.stops_per_run, replace=False)
-    return np.insert(np.zeros(n_go, dtype=bool), places // power.max_stop_streak, True)
+    """Even spacing keeps both limits on streaks if any order does; allowed moves then mix it."""
+    n_trials, n_stops = power.trials_per_run, power.stops_per_run
+    n_rare = min(n_stops, n_trials - n_stops)
+    is_rare = np.zeros(n_trials, dtype=bool)
+    is_rare[np.arange(1, n_rare + 1) * (n_trials + 1) // (n_rare + 1) - 1] = True
+    is_stop = is_rare if n_rare == n_stops else ~is_rare
+    for _ in range(3 * n_rare):
+        is_stop = _move_a_stop_trial(is_stop, power, rng)
+    return is_stop
 
 
 def _climb(
@@ -86,7 +97,7 @@ def _climb(
         if power.jitter and rng.random() < 0.5:
             candidate = is_stop, _swapped(waits, rng.choice(len(waits), 2, replace=False))
         else:
-            candidate = _move_a_stop_trial(is_stop, power.max_stop_streak, rng), waits
+            candidate = _move_a_stop_trial(is_stop, power, rng), waits
         if (value := objective(*candidate)) < best:
             best, (is_stop, waits) = value, candidate
     if best == np.inf:
@@ -97,13 +108,18 @@ def _climb(
     return is_stop, waits
 
 
-def _move_a_stop_trial(is_stop: Flags, max_streak: int, rng: np.random.Generator) -> Flags:
+def _move_a_stop_trial(is_stop: Flags, power: PowerSettings, rng: np.random.Generator) -> Flags:
     stops, gos = np.flatnonzero(is_stop), np.flatnonzero(~is_stop)
+    max_go = power.max_go_streak or len(is_stop)
     for _ in range(_SWAP_ATTEMPTS):
         moved = _swapped(is_stop, np.array([rng.choice(stops), rng.choice(gos)]))
-        if longest_streak(moved) <= max_streak:
+        if _longest_streak(moved) <= power.max_stop_streak and _longest_streak(~moved) <= max_go:
             return moved
     return is_stop
+
+
+def _longest_streak(flags: Flags) -> int:
+    return int(np.diff(np.flatnonzero(np.r_[True, ~flags, True])).max()) - 1
 
 
 def _swapped(values: NDArray[Value], pair: NDArray[np.int64]) -> NDArray[Value]:
