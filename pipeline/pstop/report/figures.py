@@ -61,11 +61,7 @@ def encode_figure(figure: Figure) -> tuple[Picture, dict[str, bytes]]:
     figure.set_layout_engine(None)  # the layout is settled; this saves a second one
     figure.savefig(pdf, format="pdf", dpi=DPI, metadata={"CreationDate": None})
     width, height = (round(inches * _SCREEN_DPI) for inches in figure.get_size_inches())
-    on_page = image.quantize(256, Image.Quantize.FASTOCTREE)
-    return Picture(_data_uri(on_page), width, height), {
-        "png": png.getvalue(),
-        "pdf": pdf.getvalue(),
-    }
+    return Picture(_data_uri(image), width, height), {"png": png.getvalue(), "pdf": pdf.getvalue()}
 
 
 def encode_pixels(pixels: NDArray[np.uint8]) -> Picture:
@@ -92,5 +88,5 @@ def spread(count: int, width: float) -> NDArray[np.float64]:
 
 def _data_uri(image: Image.Image) -> str:
     content = BytesIO()
-    image.save(content, "png", compress_level=3)
-    return "data:image/png;base64," + base64.b64encode(content.getvalue()).decode()
+    image.save(content, "webp", lossless=True, method=1, quality=10)  # under half a PNG's size
+    return "data:image/webp;base64," + base64.b64encode(content.getvalue()).decode()

@@ -51,14 +51,10 @@ def draw_coverage(coverage: NDArray[Any], results: GroupMaps) -> Figure:
     colours = colormaps["viridis"]
 
     def paint(points: Floats) -> Pixels:
-        pixels, share = (
-            results.anatomy.pixels(points),
-            sample_nearest(coverage, results.grid, points),
-        )
-        is_brain = (share > 0) | (pixels[..., 0] < 255)
-        pixels[is_brain] = (
-            0.75 * colours(share[is_brain], bytes=True)[:, :3] + 0.25 * pixels[is_brain]
-        )
+        pixels = results.anatomy.pixels(points)
+        share = sample_nearest(coverage, results.grid, points).astype(float)
+        brain = (share > 0) | (pixels[..., 0] < 255)
+        pixels[brain] = 0.7 * colours(share[brain], bytes=True)[:, :3] + 0.3 * pixels[brain]
         return pixels
 
     middle = results.anatomy.bounds.mean(axis=0)

@@ -17,7 +17,7 @@ _FD, _CENSORED, _NOISE, _VOXELS = (
     "Mean FD (mm)",
     "Censored (%)",
     "Residual SD (%)",
-    "Voxels in mask",
+    "Mask voxels",
 )
 _MEASURES = (_FD, _CENSORED, _NOISE, _VOXELS)
 _MAX_UNUSUAL = 10

@@ -6,10 +6,9 @@ import pandas as pd
 
 from pstop.report.blocks import Block, Paragraph, Section, Table
 from pstop.report.page import FoldedTable, Link
-from pstop.report.sources import EVERYONE, Sample
+from pstop.report.sources import EVERYONE, SCOPES, Sample
 from pstop.report.text import counted, listed
 
-_SCOPES = ("session", "run", "contrast")
 _OPEN_ROWS = 15
 
 
@@ -61,18 +60,18 @@ def _exclusion_blocks(sample: Sample) -> Iterator[Block]:
 
 def _exclusion_rows(sample: Sample, table: pd.DataFrame) -> pd.DataFrame:
     """A row for each participant and reason, with the contrasts that share it."""
-    links = {record.visit.participant_id: sample.page_link(record) for record in sample.records}
-    scopes = [scope for scope in _SCOPES if scope in table and table[scope].notna().any()]
+    links = {
+        record.visit.participant_id: sample.page_link(record).href for record in sample.records
+    }
+    scopes = [scope for scope in SCOPES if scope in table and table[scope].notna().any()]
     merged: dict[tuple[str, str], list[dict[str, None]]] = {}
-    for person, reason, *values in (
-        table[["participant_id", "reason", *scopes]].fillna("all").values
-    ):
+    cells = table[["participant_id", "reason", *scopes]].fillna("all").to_numpy()
+    for person, reason, *values in cells:
         known = merged.setdefault((person, reason), [{} for _ in scopes])
         for seen, value in zip(known, values, strict=True):
             seen[value] = None
     rows = [
-        [Link(person, links[person].href) if person in links else person]
-        + [*map(", ".join, known), reason]
+        [Link(person, links[person]) if person in links else person, *map(", ".join, known), reason]
         for (person, reason), known in merged.items()
     ]
     return pd.DataFrame(rows, columns=["Participant", *map(str.capitalize, scopes), "Reason"])
@@ -81,9 +80,7 @@ def _exclusion_rows(sample: Sample, table: pd.DataFrame) -> pd.DataFrame:
 def _note_blocks(sample: Sample) -> Iterator[Block]:
     names: dict[str, list[str]] = {}
     for record in sample.records:
-        for note in dict.fromkeys(
-            [*record.events.notes, *(record.fit.notes if record.fit else ())]
-        ):
+        for note in record.notes:
             names.setdefault(note, []).append(record.visit.name)
     if names:
         commonest = sorted(names.items(), key=lambda item: -len(item[1]))

@@ -16,12 +16,13 @@ from pstop.io.template import sample_nearest
 from pstop.report.figures import Picture, encode_pixels
 from pstop.report.page import render
 from pstop.report.slices import Anatomy, Pixels, with_overlay
-from pstop.report.sources import Sample, VisitRecord
+from pstop.report.sources import SCOPES, Sample, VisitRecord
 from pstop.report.text import contrast_title, number
 from pstop.report.traces import motion_trace, trial_traces
 
 _Z_THRESHOLD, _Z_LIMIT = 2.3, 6
 _SLICES = 7
+_MAX_DESIGN_WIDTH = 2000  # pixels
 _UNCOVERED = (204, 121, 167)
 
 
@@ -52,9 +53,7 @@ class QualityPages:
         self._montages: dict[str, _Montage] = {}
         self._reasons: dict[str, list[str]] = {}
         for row in sample.exclusions.to_dict("records"):
-            scope = [
-                f"{key} {row[key]}" for key in ("session", "run", "contrast") if _has(row, key)
-            ]
+            scope = [f"{key} {row[key]}" for key in SCOPES if pd.notna(row.get(key))]
             text = ": ".join(filter(None, [", ".join(scope), row["reason"]]))
             self._reasons.setdefault(row["participant_id"], []).append(text[0].upper() + text[1:])
 
@@ -70,7 +69,7 @@ class QualityPages:
             banner=self._banner,
             facts=self._facts(record),
             reasons=self._reasons.get(person, []),
-            notes=[*record.events.notes, *(fit.notes if fit else ())],
+            notes=record.notes,
             events=record.events,
             trials=trial_traces(read_result(record.outputs.trials)),
             motion=has_motion
@@ -142,10 +141,12 @@ def scaled_columns(design: pd.DataFrame) -> NDArray[np.float64]:
 def _designs(record: VisitRecord) -> list[tuple[str, list[str], Picture]]:
     assert record.fit is not None
     designs = {model: task_regressors(record, model) for model in record.fit.residual_df}
-    return [
-        (model, list(design), encode_pixels((255 * scaled_columns(design).T).astype(np.uint8)))
-        for model, design in designs.items()
-    ]
+    return [(model, list(design), _design_picture(design)) for model, design in designs.items()]
+
+
+def _design_picture(design: pd.DataFrame) -> Picture:
+    step = -(-len(design) // _MAX_DESIGN_WIDTH)
+    return encode_pixels((255 * scaled_columns(design)[::step].T).astype(np.uint8))
 
 
 def _collinearity(table: pd.DataFrame) -> list[tuple[str, ...]]:
@@ -154,7 +155,3 @@ def _collinearity(table: pd.DataFrame) -> list[tuple[str, ...]]:
         (contrast, model.replace("_", " "), number(vif), number(df, 0))
         for contrast, model, vif, df in zip(*columns, strict=True)
     ]
-
-
-def _has(row: dict[Any, Any], key: str) -> bool:
-    return isinstance(row.get(key), str)

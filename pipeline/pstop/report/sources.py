@@ -12,6 +12,7 @@ from pstop.io.summaries import FitSummary, TrialsSummary
 from pstop.report.page import Link
 
 EVERYONE = "All"
+SCOPES = ("session", "run", "contrast")  # the columns that narrow an exclusion
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,10 @@ class VisitRecord:
     @property
     def has_maps(self) -> bool:
         return bool(self.fit and self.fit.contrasts)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys([*self.events.notes, *(self.fit.notes if self.fit else ())]))
 
     @property
     def censored_share(self) -> float | None:

@@ -35,7 +35,7 @@ def build_report(job: Job, visits: Sequence[Visit]) -> None:
         sections = _sections(sample)
         page = Page(
             "Stop-signal analysis",
-            f"{study.bids_dir.name}, task {study.task}. Made by pstop {pstop_version()}.",
+            f"Dataset “{study.bids_dir.resolve().name}”, task {study.task}. Made by pstop {pstop_version()}.",
             [_findings(sample, sections), *sections, methods_section(sample, sections)],
             banner,
         )
@@ -61,12 +61,14 @@ def _sections(sample: Sample) -> list[Section]:
     if _has_run(study, "group"):
         from pstop.report.group_maps import GroupMaps
         from pstop.report.maps import coverage_blocks, maps_section
+        from pstop.report.rois import rois_section
     maps = GroupMaps(study.outputs) if _has_run(study, "group") else None
     sections = (
         participants_section(sample),
         behavior_section(study),
         design_section(sample),
         maps_section(maps) if maps else None,
+        rois_section(sample, maps) if maps and _has_run(study, "rois") else None,
         prediction_section(study),
         motion_section(sample, coverage_blocks(maps) if maps else ()),
     )

@@ -44,9 +44,9 @@ class PlantedResponse:
         )
 
     def time_course(self, trials: pd.DataFrame, duration: float, times: Floats) -> Floats:
-        """Percent signal change at `times`. An omitted go response evokes nothing."""
-        kinds = [_RESPONDS_AS.get(outcome, outcome) for outcome in trials["outcome"].tolist()]
-        levels = np.array([self.levels.get(kind, 0.0) for kind in kinds])
+        """Percent signal change at `times`. Other outcomes have no slope; omissions no level."""
+        kinds = trials["outcome"].tolist()
+        levels = np.array([self.levels.get(_RESPONDS_AS.get(kind, kind), 0.0) for kind in kinds])
         slopes = np.array([self.slopes.get(kind, 0.0) for kind in kinds])
         peaks = levels + slopes * (trials["p_stop"].to_numpy() - self.mean_p_stop)
         return convolve_trials(trials["onset"].to_numpy() + self.latency, peaks, duration, times)
