@@ -59,7 +59,7 @@ def measure(name, case, folder):
     yield Measurement(job, seconds, peak, f"nilearn, {their_peak:.0f} MB", theirs, note)
     if shutil.which("3dDeconvolve"):
         yield Measurement(job, seconds, peak, "AFNI, OLS", time_afni(images, outputs, folder))
-    yield Measurement(f"`api.first_level`: {name}", time_api(case, func, images, outputs))
+    yield Measurement(f"`api.fit_first_level`: {name}", time_api(case, func, images, outputs))
     if size > 1000:
         capped = time_afresh(folder / "out", *command, "--mem-gb", 0.8)
         yield Measurement(f"`participant --mem-gb 0.8`: {name}", *capped)
@@ -92,7 +92,7 @@ def time_api(case, func, images, outputs):
         "repetition_time": case.get("repetition_time", 2),
         "duration": 1.3,
     }
-    return time_call(lambda: api.first_level(images, trials, **arguments), 2)
+    return time_call(lambda: api.fit_first_level(images, trials, **arguments), 2)
 
 
 def time_afni(images, outputs, folder):

@@ -17,6 +17,7 @@ from nibabel.wrapstruct import WrapStructError
 from numpy.typing import NDArray
 
 from pstop.errors import InputError
+from pstop.io.bids_names import require_content
 
 MAX_VOXELS = 100_000_000  # a whole head at 0.5 mm has 69 million
 MAX_VOLUMES = 20_000
@@ -76,7 +77,7 @@ def read_volume(path: Path) -> tuple[NDArray[Any], Grid]:
     if header.n_volumes != 1:
         raise InputError(f"{path} has {header.n_volumes} volumes. Give a 3D image.")
     (stored,) = stream_volumes(path)
-    return header.scaled(stored), header.grid
+    return np.array(header.scaled(stored)), header.grid
 
 
 def stream_volumes(path: Path) -> Generator[NDArray[Any]]:
@@ -84,11 +85,12 @@ def stream_volumes(path: Path) -> Generator[NDArray[Any]]:
     with _opened(path) as file:
         header = _parse_header(file, path)
         file.seek(header.offset)
+        n_bytes = math.prod(header.grid.shape) * header.dtype.itemsize
         for index in range(header.n_volumes):
-            volume = np.empty(header.grid.shape[::-1], header.dtype)
-            if file.readinto(volume.view(np.uint8).data.cast("B")) < volume.nbytes:
+            content = file.read(n_bytes)
+            if len(content) < n_bytes:
                 raise EOFError(f"it ends in volume {index + 1} of {header.n_volumes}")
-            yield volume.T
+            yield np.frombuffer(content, header.dtype).reshape(header.grid.shape, order="F")
         file.read(1)  # gzip checks its checksum only at the end
 
 
@@ -111,12 +113,10 @@ def encode_image(array: NDArray[Any], grid: Grid) -> bytes:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[BufferedIOBase]:
+    require_content(path)
     try:
         with igzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
             yield cast(BufferedIOBase, file)
-    except FileNotFoundError:
-        fix = "Fetch it with `datalad get`." if path.is_symlink() else "Check the path."
-        raise InputError(f"The image {path} is missing or has no content. {fix}") from None
     except _READ_ERRORS as error:
         raise InputError(
             f"{path} is truncated or is not a readable NIfTI image ({error}). "

@@ -91,8 +91,8 @@ def fit_images(
     valid, valid_regions = np.split(valid, [len(voxels)])
     if valid.mean() < 0.5:
         raise InputError(
-            f"{sources[0].name}: most voxels in the mask are constant or have a mean of zero or "
-            "less, so they have no percent signal change. Give images that were not demeaned or "
+            f"{sources[0].name}: most voxels in the mask are constant or have a mean near "
+            "zero, so they have no percent signal change. Give images that were not demeaned or "
             "standardised, and their brain mask."
         )
     mask[np.unravel_index(voxels[~valid], mask.shape, order="F")] = False

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from pstop.io.confounds import Confounds, read_confounds
-from pstop.io.metadata import read_timing
 
 from pstop.errors import InputError
+from pstop.io.confounds import Confounds, read_confounds
 from pstop.io.images import Header, read_header
+from pstop.io.metadata import read_timing
 from pstop.io.study import Run, Study, Visit
 from pstop.io.summaries import Exclusion, RunSummary
 from pstop.models.first_level.design import Designs, RunFrame, build_designs, trial_duration
@@ -24,6 +24,7 @@ class ScannedRun:
     header: Header
     confounds: Confounds
     frame: RunFrame
+    notes: tuple[str, ...]
 
     @property
     def summary(self) -> RunSummary:
@@ -70,7 +71,7 @@ def plan_fit(
     exclusions += [Exclusion(contrast=name, reason=why) for name, why in designs.missing.items()]
     if not designs.contrasts:
         exclusions.append(Exclusion(reason="no contrast can be estimated"))
-    notes = [f"Run {run.frame.label}: {note}" for run in runs for note in run.confounds.notes]
+    notes = [f"Run {run.frame.label}: {note}" for run in runs for note in run.notes]
     return FitPlan(
         tuple(runs), tuple(rejected), designs, duration, (*notes, *designs.notes), tuple(exclusions)
     )
@@ -89,9 +90,10 @@ def _sort_runs(
     usable, rejected, exclusions = [], [], []
     limit = study.settings.exclude.max_censored
     for run in visit.runs:
-        if run.bold is None or run.label not in with_trials:
-            reason = "no preprocessed BOLD image" if run.bold is None else "no trials"
-            exclusions.append(Exclusion(run=run.label, reason=reason))
+        if run.label not in with_trials:  # the trials step has listed it
+            continue
+        if run.bold is None:
+            exclusions.append(Exclusion(run=run.label, reason="no preprocessed BOLD image"))
             continue
         scanned = _read_run(study, run, run.bold)
         share = scanned.frame.censored.mean()
@@ -125,7 +127,7 @@ def _read_run(study: Study, run: Run, bold: Path) -> ScannedRun:
         confounds.regressors,
         confounds.censored,
     )
-    scanned = ScannedRun(bold, run.mask, header, confounds, frame)
+    scanned = ScannedRun(bold, run.mask, header, confounds, frame, timing.notes + confounds.notes)
     _require_grid(run.mask, read_header(run.mask), scanned)
     return scanned
 

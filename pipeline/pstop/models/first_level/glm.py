@@ -24,7 +24,7 @@ class Estimates:
     variance: Singles
     z: Singles
     noise: Singles  # (3, voxels): SD in percent, ar, ma
-    valid: NDArray[np.bool_]  # has a positive mean in every run, and varies
+    valid: NDArray[np.bool_]  # varies, and has a mean above its SD in every run
 
 
 class Glm:
@@ -86,10 +86,11 @@ class Glm:
             block = np.subtract(series[rows], reference, out=signal[rows])
             block[run.censored] = 0
             mean = reference + (kept / kept.sum()).astype(np.float32) @ block
-            valid &= mean > 0
             nuisance = run.nuisance_basis.astype(np.float32)
             block -= nuisance @ (nuisance.T @ block)
-            block *= 100 / np.where(mean > 0, mean, np.inf)
+            # A percentage of a mean near zero is arbitrarily large, and would swamp an ROI.
+            valid &= mean > np.sqrt(_sum_of_squares(block) / int(kept.sum()))
+            block *= 100 / np.where(valid, mean, np.inf)
         return signal, valid
 
     def _project(self, signal: Singles, counts: NDArray[np.intp]) -> tuple[Singles, Singles]:

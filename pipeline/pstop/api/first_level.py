@@ -1,0 +1,151 @@
+"""First-level maps for one participant, from images and a trial table."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import psutil
+from nibabel.nifti1 import Nifti1Image
+from numpy.typing import NDArray
+
+from pstop.api.trial_tables import checked_trials
+from pstop.config.resources import Resources
+from pstop.config.settings import Settings
+from pstop.errors import InputError, suggest
+from pstop.io.confounds import drift_regressors, read_confounds
+from pstop.io.images import Grid, Header, read_volume
+from pstop.models.first_level.design import Designs, RunFrame, build_designs, trial_duration
+from pstop.models.learning.beliefs import add_beliefs
+from pstop.steps.first_level_maps import STATS, BoldSource, Maps, fit_images
+
+Image = Nifti1Image | str | Path
+ConfoundSource = pd.DataFrame | str | Path | None
+
+
+@dataclass(frozen=True)
+class FirstLevelResult:
+    """One participant's maps. `designs.missing` says why a contrast has none."""
+
+    designs: Designs
+    _maps: Maps
+
+    @property
+    def contrasts(self) -> tuple[str, ...]:
+        return self._maps.contrasts
+
+    @property
+    def mask(self) -> Nifti1Image:
+        return Nifti1Image(self._maps.mask.astype(np.uint8), self._maps.grid.affine)
+
+    def map(self, contrast: str, stat: str = "effect") -> Nifti1Image:
+        """A contrast's `effect` in percent signal change, its `variance`, or its `z`."""
+        if reason := self.designs.missing.get(contrast):
+            raise InputError(f"The contrast {contrast} has no map: {reason}.")
+        for word, choices in ((contrast, self.contrasts), (stat, STATS)):
+            if word not in choices:
+                raise InputError(f"There is no {word!r} map. {suggest(word, choices)}")
+        return Nifti1Image(self._maps.volume(contrast, stat), self._maps.grid.affine)
+
+
+def fit_first_level(
+    bold: Image | Sequence[Image],
+    trials: pd.DataFrame,
+    *,
+    mask: Image,
+    repetition_time: float,
+    start_time: float = 0,
+    duration: float | None = None,
+    confounds: ConfoundSource | Sequence[ConfoundSource] = None,
+    settings: Settings | None = None,
+    n_cpus: int | None = None,
+) -> FirstLevelResult:
+    """Fit both GLMs to one run, or to a list of runs in the order of `trials["run"]`.
+
+    `trials` has `onset` and `outcome`; beliefs are added unless it has `p_stop`. A run's
+    `confounds` are fMRIPrep's file, or a frame of regressors to which drift is added.
+    Times are in seconds. Exclusion rules are left to the caller.
+    """
+    settings = settings or Settings()
+    sources = [_as_source(image) for image in (bold if isinstance(bold, list | tuple) else [bold])]
+    tables = confounds if isinstance(confounds, list | tuple) else [confounds] * len(sources)
+    trials = _complete(trials, settings)
+    labels = trials["run"].unique()
+    if not len(sources) == len(labels) == len(tables) or not repetition_time > 0:
+        raise InputError(
+            f"Got {len(sources)} images, {len(tables)} confound tables, {len(labels)} runs of "
+            f"trials and a repetition_time of {repetition_time}. Give an image and a table for "
+            "each run, and a positive time."
+        )
+    runs = [
+        RunFrame(
+            label, repetition_time, start_time, *_nuisance(table, source, repetition_time, settings)
+        )
+        for label, table, source in zip(labels, tables, sources, strict=True)
+    ]
+    seconds = trial_duration(settings.first_level, duration)
+    designs = build_designs(trials, runs, settings.first_level, seconds)
+    if not designs.contrasts:
+        raise InputError(f"No contrast can be estimated: {next(iter(designs.missing.values()))}.")
+    resources = Resources(n_cpus or os.cpu_count() or 1, psutil.virtual_memory().available / 1e9)
+    maps = fit_images(sources, _brain(mask, sources), designs, settings.first_level, resources)
+    return FirstLevelResult(designs, maps)
+
+
+def _complete(trials: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    trials = checked_trials(trials)
+    if "onset" not in trials:
+        raise InputError("trials needs an `onset` column, in seconds from the start of each run.")
+    trials = trials.assign(run=trials["run"].astype(str) if "run" in trials else "1")
+    return trials if "p_stop" in trials else add_beliefs(trials, settings.learner)
+
+
+def _as_source(image: Any) -> BoldSource:
+    if isinstance(image, str | Path):
+        return BoldSource.from_file(Path(image))
+    if image.ndim != 4:
+        raise InputError(f"A BOLD image has the shape {image.shape}. Give a 4D image.")
+    data = np.asanyarray(image.dataobj)
+
+    def volumes() -> Iterator[NDArray[Any]]:
+        return (data[..., index] for index in range(data.shape[3]))
+
+    header = Header(Grid(data.shape[:3], image.affine), data.shape[3], data.dtype, 1, 0, 0)
+    return BoldSource(image.get_filename() or "The BOLD image", header, volumes)
+
+
+def _nuisance(
+    table: ConfoundSource, source: BoldSource, repetition_time: float, settings: Settings
+) -> tuple[pd.DataFrame, NDArray[np.bool_]]:
+    n_volumes = source.header.n_volumes
+    if isinstance(table, str | Path):
+        read = read_confounds(
+            Path(table), settings.confounds, n_volumes=n_volumes, repetition_time=repetition_time
+        )
+        return read.regressors, read.censored
+    table = pd.DataFrame(index=range(n_volumes)) if table is None else table
+    if len(table) != n_volumes or table.isna().any(axis=None):
+        raise InputError(
+            f"{source.name} has {n_volumes} volumes, and its confounds have {len(table.dropna())} "
+            "complete rows. Give one row without NaN for each volume, or fMRIPrep's file itself."
+        )
+    drift = drift_regressors(settings.confounds, n_volumes, repetition_time)
+    return table.assign(**drift), np.zeros(n_volumes, bool)
+
+
+def _brain(mask: Image, sources: list[BoldSource]) -> NDArray[np.bool_]:
+    if isinstance(mask, str | Path):
+        values, grid = read_volume(Path(mask))
+    else:
+        values = np.asanyarray(mask.dataobj)
+        grid = Grid(values.shape, np.asarray(mask.affine))
+    for source in sources:
+        if not grid.matches(source.header.grid):
+            raise InputError(
+                f"The mask has {grid}, but {source.name} has {source.header.grid}. "
+                "Resample them to one grid."
+            )
+    return values > 0
