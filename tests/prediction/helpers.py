@@ -4,6 +4,7 @@ import shutil
 import subprocess
 from functools import cache
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
@@ -113,6 +114,19 @@ def volume_of(values, mask):
     volume = np.zeros(mask.shape, np.float32)
     volume[mask] = values
     return volume
+
+
+def images_of(sample):
+    """{contrast: {participant_id: image}}, without the maps that are all NaN."""
+    ids, affine = participants_of(sample)["participant_id"], grid_of(sample).affine
+    return {
+        contrast: {
+            person: nib.Nifti1Image(volume_of(row, sample.mask), affine)
+            for person, row in zip(ids, rows, strict=True)
+            if not np.isnan(row).all()
+        }
+        for contrast, rows in zip(CONTRASTS, sample.maps, strict=True)
+    }
 
 
 def write_study(folder, sample, settings, participants=None):

@@ -1,12 +1,15 @@
 """Whole simulated studies at the default settings. With -s, these print the documented figures."""
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
 
 from pstop.config.predict import PredictSettings
+from pstop.io.results import read_result
 from pstop.models.prediction import validation
 from pstop.models.prediction.scores import score
+from pstop.workflows.cli import main
 from tests.prediction.helpers import BRAIN_AT_4_MM, planted_spheres, simulate_sample
 
 pytestmark = pytest.mark.slow
@@ -59,3 +62,43 @@ def test_a_difference_of_the_papers_size_is_found():
     print(f"model-based wins {wins.sum()} of 10; {np.sum(found)} of 40 spheres are found")
     assert summary.loc["model_based", "auc"] > summary.loc["categorical", "auc"] + 0.1
     assert wins.mean() >= 0.8 and np.mean(found) > 0.5
+
+
+_FROM_BOLD = """
+[simulate]
+participants = 88
+groups = []
+outcome = "relapse"
+
+[simulate.effects]
+thalamus = { center = [3, -10, -1], radius = 8, spe = -1, outcome_gain = 1, gain_sd = 0.3 }
+insula = { center = [31, 17, -17], radius = 8, spe = -1, outcome_gain = 1, gain_sd = 0.3 }
+prefrontal = { center = [21, 42, 17], radius = 8, spe = -1, outcome_gain = 1, gain_sd = 0.3 }
+caudate = { center = [2, 9, -4], radius = 8, spe = -1, outcome_gain = 1, gain_sd = 0.3 }
+
+[predict]
+outcome = "relapse"
+covariates = ["age"]
+"""
+
+
+def test_a_difference_planted_in_the_bold_series_is_found(tmp_path):
+    bids, out, config = tmp_path / "bids", tmp_path / "out", tmp_path / "study.toml"
+    config.write_text(_FROM_BOLD)
+    for command in (["simulate", bids], [bids, out, "participant"], [bids, out, "predict"]):
+        assert main([*map(str, command), "--config", str(config)]) == 0
+    table = read_result(out / "group" / "prediction.tsv").set_index("predictors")
+    print(table[["auc", "auc_low", "auc_high", "accuracy"]].round(3))
+    is_case = read_result(bids / "participants.tsv")["relapse"] == "yes"
+    effects = [nib.load(path).get_fdata() for path in sorted(out.glob("sub-*/*-spe_stat-effect*"))]
+    frequency = nib.load(next(out.glob("group/*-spe_*frequency*"))).get_fdata()
+    found = []
+    for path in sorted(bids.glob("derivatives/truth/*_mask.nii.gz")):
+        sphere = nib.load(path).get_fdata() > 0
+        means = pd.Series([effect[sphere].mean() for effect in effects]).groupby(is_case)
+        d = means.mean().diff()[True] / np.sqrt(means.var().mean())
+        found.append(frequency[sphere].max())
+        print(f"{path.name}: d = {d:.2f}, selected in {found[-1]:.0%} of folds")
+    assert table.loc["model_based", "auc_low"] > 0.5
+    assert table.loc["model_based", "auc"] > table.loc["categorical", "auc"] + 0.1
+    assert np.median(found) > 0.5

@@ -119,6 +119,7 @@ def test_results_do_not_depend_on_the_number_of_cores():
     assert np.array_equal(one.predictions["all"].probability, two.predictions["all"].probability)
 
 
+@pytest.mark.slow
 def test_shuffled_outcomes_are_at_chance_in_any_number_of_processes():
     sample = simulate_sample(0, shape=(7, 7, 7), d=2)
     settings = PredictSettings(permutations=12, **QUICK)

@@ -20,7 +20,7 @@ from pstop.errors import InputError
 from pstop.io.images import Grid, read_volume
 from pstop.io.maps import Voxels, check_grid
 from pstop.io.prediction import COLUMNS
-from pstop.models.prediction.analysis import Analysis, Result
+from pstop.models.prediction.analysis import Analysis, Result, Tables
 from pstop.models.prediction.outcome import code_clinical, note_missing_maps
 from pstop.models.prediction.sample import Sample
 from pstop.steps.job import no_progress
@@ -30,16 +30,10 @@ Image = Nifti1Image | str | Path
 
 
 @dataclass(frozen=True)
-class PredictionResult:
+class PredictionResult(Tables):
     """The tables that the predict level writes, and its images by contrast."""
 
     case: str
-    performance: pd.DataFrame
-    comparisons: pd.DataFrame
-    participants: pd.DataFrame
-    importance: pd.DataFrame
-    rois: pd.DataFrame
-    roi_values: pd.DataFrame
     selection_frequency: dict[str, Nifti1Image]
     z: dict[str, Nifti1Image]
     clusters: dict[str, Nifti1Image]

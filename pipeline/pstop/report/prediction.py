@@ -79,10 +79,10 @@ def _procedure_blocks(study: Study, procedure: Procedure, case: str) -> Iterator
 def _performance_table(table: pd.DataFrame, title: str) -> Table:
     rows = pd.DataFrame({"Predictors": table["predictors"].map(SET_NAMES)})
     for name in ("accuracy", "sensitivity", "specificity"):
-        rows[f"{name.capitalize()}, %"] = _intervals(table, name, "{:.0f}", scale=100)
+        rows[f"{name.capitalize()}, %"] = _intervals(table, name, "{:z.0f}", scale=100)
     headings = {"lr_positive": "Positive LR", "lr_negative": "Negative LR", "auc": "AUC"}
     for name, heading in headings.items():
-        rows[heading] = _intervals(table, name, "{:.2f}")
+        rows[heading] = _intervals(table, name, "{:z.2f}")
     rows["p, accuracy"] = table["p_accuracy"].map(_p_value)
     if "p_permutation" in table and table["p_permutation"].notna().any():
         rows["p, AUC by permutation"] = table["p_permutation"].map(_p_value)
@@ -101,8 +101,8 @@ def _comparison_table(table: pd.DataFrame, performance: pd.DataFrame, title: str
     rows = {
         "Predictors": table["first"].map(SET_NAMES),
         "Against": table["second"].map(SET_NAMES),
-        "Accuracy, points": (100 * table["accuracy_difference"]).map("{:+.0f}".format),
-        "AUC": table["auc_difference"].map("{:+.2f}".format),
+        "Accuracy, points": (100 * table["accuracy_difference"]).map("{:+z.0f}".format),
+        "AUC": table["auc_difference"].map("{:+z.2f}".format),
         "p": table["p"].map(_p_value),
     }
     caption = f"{title}: differences between the sets, with McNemar's test of accuracy."
@@ -112,7 +112,7 @@ def _comparison_table(table: pd.DataFrame, performance: pd.DataFrame, title: str
 def _region_table(rois: pd.DataFrame, procedure: Procedure, file_name: str) -> Table:
     shown = rois.head(_MAX_LISTED)
     rows = pd.DataFrame({"Region": shown["roi"], "Label": shown["label"].fillna("n/a")})
-    rows["Centre"] = [", ".join(map("{:.0f}".format, at)) for at in shown[[*"xyz"]].to_numpy()]
+    rows["Centre"] = [", ".join(map("{:z.0f}".format, at)) for at in shown[[*"xyz"]].to_numpy()]
     rows["B"], rows["SE"] = _numbers(shown["coefficient"]), _numbers(shown["se"])
     rows["Odds ratio"] = _intervals(shown, "odds_ratio", "{:.3g}")
     rows["Cut point"] = _numbers(shown["cut_point_z"])
@@ -121,7 +121,9 @@ def _region_table(rois: pd.DataFrame, procedure: Procedure, file_name: str) -> T
         rows["Selected in folds"] = _numbers(shown["selection_frequency"], "{:.0%}")
     else:
         rows["p"], rows["Cluster p, FWE"] = shown["p"].map(_p_value), shown["p_fwe"].map(_p_value)
-    more = f" {file_name} holds all {len(rois)}." if len(rois) > len(shown) else ""
+    more = (
+        f" {file_name} holds the other {len(rois) - len(shown)}." if len(rois) > len(shown) else ""
+    )
     return Table(
         f"{_TITLES[procedure]}: the kept regions by importance, each with a bootstrapped robust "
         f"logistic fit. B, the odds ratio and the cut point are in SD units.{more} "
@@ -130,7 +132,7 @@ def _region_table(rois: pd.DataFrame, procedure: Procedure, file_name: str) -> T
     )
 
 
-def _numbers(values: "pd.Series[float]", form: str = "{:.2f}") -> "pd.Series[str]":
+def _numbers(values: "pd.Series[float]", form: str = "{:z.2f}") -> "pd.Series[str]":
     return values.map(lambda value: "n/a" if pd.isna(value) else form.format(value))
 
 

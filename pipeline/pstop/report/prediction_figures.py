@@ -58,7 +58,9 @@ def _draw_logistic(axes: Axes, roi: dict[Any, Any], is_case: Flags, z: Floats, c
     axes.plot(z, is_case, "|", color="0.25")
     axes.plot([roi["cut_point_z"]] * 2, [0, 0.5], ":", color="0.4")
     axes.set(xlim=(x[0], x[-1]), ylim=(-0.06, 1.06), yticks=[0, 0.5, 1])
-    axes.set_title(f"{roi['roi']} ({roi['x']:.0f}, {roi['y']:.0f}, {roi['z']:.0f})", size="medium")
+    axes.set_title(
+        f"{roi['roi']} ({roi['x']:z.0f}, {roi['y']:z.0f}, {roi['z']:z.0f})", size="medium"
+    )
     axes.spines[["top", "right"]].set_visible(False)
 
 

@@ -22,8 +22,9 @@ def state_findings(performance: pd.DataFrame, outcome: str, case: str) -> tuple[
     for row in performance.query("predictors != 'baseline'").to_dict("records"):
         start = f"{SET_NAMES[row['predictors']]} for predicting {outcome} = {case}"
         if row["n_kept"] > 0:
-            verdict = "above" if row["auc_low"] > 0.5 else "not shown to be above"
             p = row["p_permutation"]
+            is_above = row["auc_low"] > 0.5 if pd.isna(p) else p <= 0.05
+            verdict = "above" if is_above else "not shown to be above"
             sentences.append(
                 f"{start}: cross-validated AUC {row['auc']:.2f} (95% interval "
                 f"{row['auc_low']:.2f} to {row['auc_high']:.2f}), {verdict} chance"

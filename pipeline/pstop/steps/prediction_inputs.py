@@ -66,7 +66,7 @@ def _clinical(study: Study, people: pd.DataFrame, pending: tuple[str, ...] = ())
     settings = study.settings.predict
     known = tuple(name for name in settings.covariates if name not in pending)
     settings = settings.model_copy(update={"covariates": known})
-    named = people.columns.intersection([settings.outcome, *known])
+    named = [name for name in people.columns if name in (settings.outcome, *known)]
     table = people.assign(**{name: as_covariate(people, name) for name in named})
     source = str(study.bids_dir / "participants.tsv")
     return code_clinical(table.set_index("participant_id"), settings, source)

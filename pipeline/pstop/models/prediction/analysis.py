@@ -17,12 +17,12 @@ from pstop.models.prediction.regions import NOT_COVERED
 from pstop.models.prediction.sample import Sample
 from pstop.models.prediction.training import Model
 
-_WORKER_GB = 0.4  # an interpreter with its libraries; the maps are shared
+_WORKER_GB = 0.4  # an interpreter with its libraries
 
 
 @dataclass(frozen=True)
-class Result:
-    """One procedure's tables, and its maps as (contrasts, voxels)."""
+class Tables:
+    """The tables of one procedure."""
 
     performance: pd.DataFrame
     comparisons: pd.DataFrame
@@ -30,6 +30,12 @@ class Result:
     importance: pd.DataFrame
     rois: pd.DataFrame
     roi_values: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Result(Tables):
+    """One procedure's tables, and its maps as (contrasts, voxels)."""
+
     selection_frequency: NDArray[np.float32]
     z: NDArray[np.float32]
     clusters: NDArray[np.int32]
@@ -72,8 +78,9 @@ class Analysis:
         sets = validated.predictions
         if not self.settings.permutations:
             return [np.nan] * len(sets)
-        spare_gb = self.resources.mem_gb - 2 * self.sample.maps.nbytes / 1e9 - _WORKER_GB
-        n_processes = max(min(self.resources.n_cpus, int(spare_gb / _WORKER_GB)), 1)
+        # Every process, this one too, holds the maps and a copy of them in transit.
+        n_fitting = int(self.resources.mem_gb / (_WORKER_GB + 2 * self.sample.maps.nbytes / 1e9))
+        n_processes = max(min(self.resources.n_cpus, n_fitting - 1), 1)
         tick = partial(self.progress, "Permuting the outcome")
         null = validation.permuted_aucs(self.sample, self.settings, n_processes, tick)
         return [validation.permutation_p(each.auc, null[name]) for name, each in sets.items()]

@@ -56,7 +56,9 @@ class Predictions:
 
 def area_under_curve(is_case: Flags, score: Floats) -> float:
     """The share of case and control pairs in which the case scores higher; a tie counts half."""
-    return float(np.sign(score[is_case, None] - score[~is_case]).mean() + 1) / 2
+    controls, cases = np.sort(score[~is_case]), score[is_case]
+    beaten = controls.searchsorted(cases, "left") + controls.searchsorted(cases, "right")
+    return float(beaten.mean()) / (2 * len(controls))
 
 
 def mean_roc(folds: list[tuple[Flags, Floats]]) -> tuple[Floats, Floats]:

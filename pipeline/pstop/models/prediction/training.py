@@ -1,6 +1,7 @@
 """Learning from one set of participants, and predicting another."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,9 +34,8 @@ class Model:
     selections: dict[str, Selection]  # only for the sets that have variables
 
     def kept(self, predictors: str) -> list[int]:
-        selection = self.selections.get(predictors)
-        kept = selection.kept.nonzero()[0] if selection else []
-        return [self.variables[predictors][column] for column in kept]
+        variables = self.variables[predictors]
+        return list(compress(variables, self.selections[predictors].kept)) if variables else []
 
     @property
     def kept_regions(self) -> list[int]:

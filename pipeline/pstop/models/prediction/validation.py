@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib.externals.loky import ProcessPoolExecutor
 from numpy.typing import NDArray
 from sklearn.model_selection import RepeatedStratifiedKFold, train_test_split
 
@@ -16,6 +17,8 @@ from pstop.models.prediction.training import PREDICTOR_SETS, Model, Split, train
 
 Tick = Callable[[int, int], None]  # how much is done, of how much
 Floats = NDArray[np.float64]
+
+_IDLE_SECONDS = 20
 
 
 def no_tick(_done: int, _total: int) -> None:
@@ -87,15 +90,18 @@ def permuted_aucs(
     sample: Sample, settings: PredictSettings, n_processes: int = 1, tick: Tick = no_tick
 ) -> dict[str, Floats]:
     """Each set's AUC when the whole cross-validation is rerun on shuffled outcomes."""
-    # Processes, since growing small trees holds the interpreter's lock. They end once idle, or they
-    # would outlive a killed parent by minutes.
-    draws = Parallel(n_processes, return_as="generator", idle_worker_timeout=1)(
-        delayed(_permuted_auc)(sample, settings, draw) for draw in range(settings.permutations)
-    )
     aucs = np.empty((len(PREDICTOR_SETS), settings.permutations))
-    for draw, values in enumerate(draws):
-        aucs[:, draw] = values
-        tick(draw + 1, settings.permutations)
+    rerun, draws = partial(_permuted_auc, sample, settings), range(settings.permutations)
+    # Processes, since growing small trees holds the interpreter's lock. Unlike the standard
+    # library's, these need no main guard in a user's script, and end if their parent is killed.
+    pool = ProcessPoolExecutor(n_processes, timeout=_IDLE_SECONDS) if n_processes > 1 else None
+    try:
+        for draw, values in enumerate((pool.map if pool else map)(rerun, draws)):
+            aucs[:, draw] = values
+            tick(draw + 1, settings.permutations)
+    finally:
+        if pool:
+            pool.shutdown(kill_workers=True)
     return dict(zip(PREDICTOR_SETS, aucs, strict=True))
 
 
@@ -164,5 +170,5 @@ class _Tally:
             self.n_kept[name].append(len(model.kept(name)))
 
     def validation(self, scored: Rows, predictions: dict[str, Predictions]) -> Validation:
-        frequency = self.selected / len(self.n_kept["all"])
+        frequency = self.selected / np.float32(len(self.n_kept["all"]))
         return Validation(scored, predictions, self.n_candidates, self.n_kept, frequency)
