@@ -185,6 +185,8 @@ def _describe(key: Key, faults: list[Mapping[str, Any]], model: type) -> str:
     value = (
         str(fault["input"]).lower() if isinstance(fault["input"], bool) else repr(fault["input"])
     )
+    if name.endswith("_p") and "probability" not in wishes:
+        wishes = f"be a probability, and {wishes.removeprefix('be ')}"
     return f"`{name}` has {value[:80]}, but should {wishes}."
 
 

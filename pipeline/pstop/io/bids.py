@@ -20,6 +20,7 @@ from pstop.io.bids_runs import pair_runs
 from pstop.io.study import Study, Visit
 
 _STOP_TASK = re.compile(r"stop|sst|^ss$|countermand", re.IGNORECASE)
+_N_OTHERS = 20
 _INDIVIDUAL_SPACES = {"T1w", "T2w", "anat", "func", "run", "boldref", "sbref", "individual", "orig"}
 
 
@@ -130,13 +131,16 @@ def _choose_sessions(raw: Dataset, labels: Sequence[str], wanted: Sequence[str])
 
 def _choose_task(search: _Search, wanted: str | None) -> str:
     def tasks_of(labels: Iterable[str]) -> list[str]:
-        events = search.with_role(search.raw, "events", labels)
+        inherited = [file for file in search.raw.top_files if file.role == "events"]
+        events = [*inherited, *search.with_role(search.raw, "events", labels)]
         return sorted({file.entities["task"] for file in events if "task" in file.entities})
 
     tasks = tasks_of(search.labels)
-    if not (wanted in tasks if wanted else any(map(_STOP_TASK.search, tasks))):
-        # The chosen participants may be the ones who lack the task.
-        tasks = tasks if tasks and not wanted else tasks_of(search.raw.labels)
+    # The chosen participants may be the ones who lack the task.
+    if not tasks or (wanted and wanted not in tasks):
+        tasks = tasks_of(search.raw.labels)
+    elif not wanted and not any(map(_STOP_TASK.search, tasks)):
+        tasks = sorted({*tasks, *tasks_of(search.raw.labels[:_N_OTHERS])})
     if not tasks:
         raise InputError(
             f"{search.raw.root} has no events files (sub-*/func/*_task-*_events.tsv). "
@@ -173,7 +177,8 @@ def _choose_grid(search: _Search, task: str, wanted: str | None, required: bool)
         raise InputError(
             f"{folder} has no preprocessed BOLD of task {task!r} in a named space "
             "(*_space-*_desc-preproc_bold.nii.gz). fMRIPrep writes none with --level minimal. "
-            f"Give another folder with --derivatives, or run:\n    {fmriprep_command(search.raw.root)}"
+            "Give another folder with --derivatives, or run:\n    "
+            + fmriprep_command(search.raw.root)
         )
     problem = "several spaces" if sensible else f"no space {wanted or 'that participants share'}"
     raise InputError(
@@ -192,16 +197,18 @@ def _available_grids(search: _Search, task: str) -> list[str]:
 
 
 def _visits(search: _Search, label: str, task: str, grid: str | None) -> Iterator[Visit]:
-    def of_task(files: list[BidsFile]) -> list[BidsFile]:
-        shared_roles = ("sidecar", "scans")
-        return [
-            file
-            for file in files
-            if file.entities.get("task", task if file.role in shared_roles else None) == task
-        ]
-
     raw, derived = search.files(search.raw, label), search.files(search.derived, label)
     for session in sorted(raw.keys() | derived.keys(), key=lambda name: name or ""):
-        runs = pair_runs(of_task(raw.get(session, [])), of_task(derived.get(session, [])), grid)
-        if runs:
+        folders = (raw.get(session, search.raw.top_files), derived.get(session, []))
+        own_raw, own_derived = ([f for f in files if _is_of(f, label, task)] for files in folders)
+        if runs := pair_runs(own_raw, own_derived, grid):
             yield Visit(label, session, runs)
+
+
+def _is_of(file: BidsFile, label: str, task: str) -> bool:
+    """Whether a file belongs to the task. A sidecar without a task applies to all tasks."""
+    if "task" not in file.entities:
+        return file.role in ("sidecar", "scans")
+    if file.entities["task"] == task and file.entities.get("sub", label) != label:
+        raise InputError(f"{file.path} lies in the folder of sub-{label}. Move or rename it.")
+    return file.entities["task"] == task

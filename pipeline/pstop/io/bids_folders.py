@@ -23,7 +23,7 @@ class Dataset:
         return [name[4:] for name in self._names if name.startswith("sub-") and "." not in name]
 
     @cached_property
-    def _top_files(self) -> list[BidsFile]:
+    def top_files(self) -> list[BidsFile]:
         return _parse(self.root, [name for name in self._names if not name.startswith("sub-")])
 
     def visits(self, label: str) -> dict[str | None, list[BidsFile]]:
@@ -34,7 +34,7 @@ class Dataset:
 
     def _list_visits(self, folder: Path) -> Iterator[tuple[str | None, list[BidsFile]]]:
         names = list_names(folder)
-        above = self._top_files + _parse(folder, names)
+        above = self.top_files + _parse(folder, names)
         if "func" in names:
             yield None, above + _list_files(folder / "func")
         for name in names:
@@ -80,10 +80,10 @@ def missing_derivatives(bids_dir: Path, given: Path | None = None) -> InputError
     nearby = [
         str(usual.parent / name) for name in others if usual.parent / name != (given or usual)
     ]
+    guess = f" (perhaps {nearby[0]})" if nearby else ""
     return InputError(
         f"There are no fMRIPrep derivatives in {given or usual}. If they are elsewhere, give their "
-        f"folder with --derivatives{f' (perhaps {nearby[0]})' if nearby else ''}. To make them, run:"
-        f"\n    {fmriprep_command(bids_dir)}\n"
+        f"folder with --derivatives{guess}. To make them, run:\n    {fmriprep_command(bids_dir)}\n"
         "The `behavior` and `check` levels work without images."
     )
 

@@ -17,15 +17,17 @@ def pair_runs(
     `raw` and `derived` hold the files that may apply to the visit, from the top folder down.
     """
     if grid:
-        derived = [file for file in derived if file.grid in (None, grid)]
+        parts = set(grid.split(":"))
+        derived = [f for f in derived if f.grid is None or parts.issuperset(f.grid.split(":"))]
     keys = _in_acquisition_order(_run_keys(raw, derived), raw)
     on_grid = [file for file in derived if grid and file.grid == grid]
+    in_space = [file for file in derived if grid and file.grid]
     return tuple(
         Run(
             label=label,
             events=_events(raw, key),
             bold=_image(on_grid, "bold", key),
-            mask=_image(on_grid, "mask", key),
+            mask=_image(on_grid, "mask", key) or _image(in_space, "mask", key),
             confounds=_confounds(derived, key),
             sidecars=tuple(
                 file.path for files in (raw, derived) for file in _inherited(files, "sidecar", key)

@@ -54,6 +54,8 @@ def read_confounds(
 
 def confounds_of(table: Table, settings: ConfoundSettings, repetition_time: float) -> Confounds:
     """The same, from a table that is already in memory."""
+    if not len(table):
+        raise InputError(f"{table.path} has no rows. Restore the file that fMRIPrep wrote.")
     notes: list[str] = []
     columns = _motion(table, settings) | _acompcor(table, settings, notes) | _named(table, settings)
     columns |= _drift(table, settings, columns, repetition_time, notes)

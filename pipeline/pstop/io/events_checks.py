@@ -66,14 +66,14 @@ def check_spacing(reading: Reading, *, is_mapped: bool) -> None:
 
 
 def check_responses(reading: Reading) -> None:
-    """Labels win over a few stray response times, but not over most of them."""
+    """Labels win over a few stray response times, but not over many."""
     times, outcome = reading.response_time, reading.outcome
     answered = ~np.isnan(times)
     if not answered.any():
         return
     _refuse_response_codes(reading)
     successes, errors = outcome == "stop_success", outcome == "stop_error"
-    if (successes & answered).sum() > max(2, successes.sum() / 2):
+    if (successes & answered).sum() > max(2, successes.sum() / 4):
         raise Unsure(
             f"{(successes & answered).sum()} of the {successes.sum()} trials that seem to be "
             "successful stops have a response time. Either the labels mean something else, or "

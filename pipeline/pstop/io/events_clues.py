@@ -9,7 +9,7 @@ from pstop.io.tables import Table, fold, is_missing, parse_number
 
 _TYPE = "type|condition|cond|category|event|label|class|kind|signal"
 _SCORE = "accuracy|acc|correctness|outcome|result|performance|status"
-_AROUND = "trial|subject|response|resp|stimulus|stim|stop|go|task|sst|name|code|is|key|target"
+_AROUND = "trial|subject|response|resp|stimulus|stim|stop|go|task|sst?|name|code|is|key|target"
 _TYPE_NAME = re.compile(rf"({_AROUND}|{_TYPE})*({_TYPE})({_AROUND})*|trial")
 _SCORE_NAME = re.compile(rf"({_AROUND})*({_SCORE}|correct|corr)(trial|{_TYPE})*")
 _OTHER_TRIAL = re.compile(r"prev|prior|last|next|lag|block|expect|cue|nminus")
@@ -38,6 +38,10 @@ class Clue:
     def says(self, *values: str) -> bool:
         """Whether any cell gives one of these kinds or results."""
         return any(m and (m.kind in values or m.result in values) for m in self.meanings.values())
+
+    @property
+    def names_the_event(self) -> bool:
+        return fold(self.column) in ("trialtype", "eventtype", "event")
 
     @property
     def is_about_buttons(self) -> bool:
@@ -75,7 +79,7 @@ def _read_column(table: Table, name: str) -> Clue | None:
     speaks = any(m and m.kind != "filler" and m != _SILENT for m in clue.meanings.values())
     if speaks:
         return clue
-    if clue.says("filler") and fold(name) in ("trialtype", "eventtype"):
+    if clue.says("filler") and clue.names_the_event:
         # Its other labels name stimuli or phases, and leave the trial's type to other columns.
         meanings = {cell: meaning or _SILENT for cell, meaning in clue.meanings.items()}
         return Clue(name, clue.cells, meanings)
@@ -105,6 +109,9 @@ def _labels(table: Table, name: str) -> Clue | None:
     if len(distinct) > _MAX_LABELS:
         return None
     meanings = {cell: _SILENT if is_missing(cell) else read_label(cell) for cell in distinct}
+    if any("go" in split_words(cell) for cell in distinct):
+        # Beside "go", "no stop" is not another name for it, and may mean a failure to stop.
+        meanings |= {cell: None for cell in distinct if re.fullmatch("no[nt]?stop", fold(cell))}
     kinds = {"go", "stop"}.intersection(split_words(name))
     is_score = _SCORE_NAME.fullmatch(fold(name)[:60])
     return Clue(name, cells, meanings, kinds.pop() if len(kinds) == 1 and is_score else None)
@@ -150,7 +157,7 @@ def _compare_keys(table: Table) -> list[Clue]:
         for one, other in zip(given, due, strict=True)
     ]
     meanings: dict[str, Meaning | None] = {
-        "": _SILENT, "same": Meaning(result="correct"), "different": Meaning(result="wrong"),
+        "": _SILENT, "same": _SILENT, "different": Meaning(result="wrong"),
     }  # fmt: skip
     return [Clue(f"{pressed[0]} against {expected[0]}", cells, meanings, only_for="go")]
 

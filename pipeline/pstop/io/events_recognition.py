@@ -12,6 +12,7 @@ from pstop.io.tables import Table, is_missing, parse_number
 
 Responses = Sequence[bool | None]  # None where the file has no response times
 
+_BY_RESPONSE = {True: "stop_error", False: "stop_success", None: "any_stop"}
 _SELECTIVE = re.compile(r"critical|ignore|continue|selective|conditional", re.IGNORECASE)
 
 
@@ -26,7 +27,7 @@ def recognise_types(
     _refuse_selective_tasks(table)
     if not any(clue.says("go", "stop", "nogo") for clue in clues):
         raise Unsure("no column tells go trials from stop trials in words that pstop knows")
-    kinds = [_labelled_kind(table, clues, row) for row in range(len(table))]
+    kinds = _labelled_kinds(table, clues)
     _refuse_unknown_labels(clues, kinds)
     _refuse_fillers_with_trials(clues, kinds, responded)
     delayed = _has_delay(table)
@@ -50,10 +51,23 @@ def _said(clues: Sequence[Clue], row: int) -> list[Meaning]:
     return [meaning for clue in clues if (meaning := clue.at(row))]
 
 
+def _labelled_kinds(table: Table, clues: Sequence[Clue]) -> list[str | None]:
+    patterns = list(zip(*(clue.cells for clue in clues), strict=True))
+    kinds: dict[tuple[str, ...], str | None] = {}
+    for row, pattern in enumerate(patterns):
+        if pattern not in kinds:
+            kinds[pattern] = _labelled_kind(table, clues, row)
+    return [kinds[pattern] for pattern in patterns]
+
+
 def _labelled_kind(table: Table, clues: Sequence[Clue], row: int) -> str | None:
     kinds = {meaning.kind for meaning in _said(clues, row) if meaning.kind}
-    if "filler" in kinds:
-        return "filler"
+    if "filler" in kinds and len(kinds) > 1:
+        # A NULL under `accuracy` is a missing value; under `trial_type` it is a filler.
+        naming = [clue for clue in clues if clue.names_the_event or clue.says("go")]
+        if any(meaning.kind == "filler" for meaning in _said(naming, row)):
+            return "filler"
+        kinds.remove("filler")
     if "stop" in kinds:
         kinds.discard("nogo")
     if len(kinds) > 1:
@@ -202,11 +216,12 @@ def settle_outcomes(
             if outcome is None:
                 raise Unsure(f"line {table.lines[row]} has two outcomes ({_quote(own, row)})")
             outcomes[row] = outcome
-    unconfirmed = "stop_error" not in outcomes and any(
-        responded[row] is None and any(m.tentative for m in _said(stop_clues, row))
-        for row in stop_rows
-    )
-    return ["any_stop" if unconfirmed and o == "stop_success" else o for o in outcomes]
+    if "stop_error" not in outcomes:
+        # With no label for failures beside it, "SS" may just stand for "stop signal".
+        for row in stop_rows:
+            if any(meaning.tentative for meaning in _said(stop_clues, row)):
+                outcomes[row] = _BY_RESPONSE[responded[row]]
+    return outcomes
 
 
 def _unswap(
@@ -233,9 +248,7 @@ def _tells_stopping(clue: Clue, rows: Sequence[int], responded: Responses) -> bo
     """On stop trials, "correct" may mean that the response was withheld or its button right."""
     if clue.only_for or clue.says("stop", "nogo") or not clue.says("correct", "wrong"):
         return clue.only_for != "go"
-    verdicts = [
-        (meaning and meaning.result, responded[row]) for row in rows for meaning in [clue.at(row)]
-    ]
+    verdicts = [((clue.at(row) or Meaning()).result, responded[row]) for row in rows]
     if any(response is None for _, response in verdicts):
         return not clue.is_about_buttons and all(result for result, _ in verdicts)
     successes = ("correct", "withheld")
@@ -266,4 +279,4 @@ def _stop_outcome(results: set[str], responded: bool | None) -> str | None:
         return None
     if stopped or failed:
         return "stop_success" if stopped else "stop_error"
-    return {True: "stop_error", False: "stop_success", None: "any_stop"}[responded]
+    return _BY_RESPONSE[responded]

@@ -118,6 +118,8 @@ def _columns_like(table: Table, patterns: tuple[str, ...], word: str = "") -> li
 def _in_seconds(
     table: Table, key: str, choice: TimeColumn, column: str, values: Floats, onsets: Floats
 ) -> Times:
+    if not choice.minus_onset:
+        _refuse_clock_times(table, key, column, values, onsets)
     unit = choice.unit or ("s" if choice.minus_onset else _infer_unit(table, key, column, values))
     seconds = values / (1000 if unit == "ms" else 1)
     if choice.minus_onset:
@@ -134,6 +136,18 @@ def _in_seconds(
             "is a clock time, or list codes for no response as no_response = [999]."
         )
     return Times(seconds, (column,), f"{key} is in {column}, in {unit}.")
+
+
+def _refuse_clock_times(
+    table: Table, key: str, column: str, values: Floats, onsets: Floats
+) -> None:
+    """Seconds from the start of a run would pass for milliseconds from the cue."""
+    lags = (values - onsets)[(values != 0) & (onsets > MAX_SECONDS) & ~np.isnan(values)]
+    if lags.size > 3 and np.mean((lags >= 0) & (lags < MAX_SECONDS)) > 0.9:
+        raise InputError(
+            f"{table.path}: {column} rises with the onsets, so it holds clock times. Under "
+            f'[events], give {key} = {{ column = "{column}", minus_onset = true }}.'
+        )
 
 
 def _infer_unit(table: Table, key: str, column: str, values: Floats) -> str:

@@ -43,6 +43,8 @@ _ABBREVIATIONS = {
     "sr": "uninhibited",
     "gs": "go correct", "gc": "go correct", "cg": "go correct", "ge": "go wrong", "gf": "go wrong",
     "ns": "go", "nr": "withheld",
+    # ABCD sets apart the stop trials whose response came before the signal.
+    "ssdstop": "stop unusable", "earlystop": "stop unusable", "zerossdresponse": "stop unusable",
 }  # fmt: skip
 _JOINED = ("no", "non", "not", "un", "in", "too", "time", "false")
 _MAX_LABEL_LENGTH = 60
@@ -70,7 +72,7 @@ def read_label(label: str) -> Meaning | None:
     words = split_words(label)
     if not words or len(label) > _MAX_LABEL_LENGTH:
         return None
-    whole = "".join(words)
+    whole = "".join(words).removesuffix("trial") or "trial"
     if whole in _ABBREVIATIONS:
         senses = set(_ABBREVIATIONS[whole].split())
     else:
@@ -117,16 +119,17 @@ def _misspelt(word: str) -> tuple[str, ...]:
             return (kind, *senses)
     if len(word) < 5:
         return ()
-    scores: dict[str, float] = {}
     matcher = SequenceMatcher(b=word)
-    for known, sense in _SENSES.items():
+    scores = []
+    for known in _SENSES:
         matcher.set_seq1(known)
-        # A slip seldom hits the first letter, while a prefix often changes the meaning.
-        if len(known) >= 5 and known[0] == word[0] and matcher.quick_ratio() > 0.75:
-            scores[sense] = max(matcher.ratio(), scores.get(sense, 0))
-    best, second, *_ = [*sorted(scores.values(), reverse=True), 0, 0]
-    is_clear = best >= 0.85 and best - second > 0.04
-    return (max(scores, key=scores.__getitem__),) if is_clear else ()
+        if len(known) >= 5 and matcher.quick_ratio() > 0.8:
+            scores.append((matcher.ratio(), known))
+    best, closest = max(scores, default=(0, ""))
+    rival = max((score for score, known in scores if _SENSES[known] != _SENSES[closest]), default=0)
+    # A slip seldom hits the first letter, while a prefix often changes the meaning.
+    is_clear = best >= 0.85 and best - rival > 0.04 and closest[0] == word[0]
+    return (_SENSES[closest],) if is_clear else ()
 
 
 def _combine(senses: set[str]) -> Meaning | None:

@@ -1,6 +1,7 @@
 """Reading participants.tsv."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 import pandas as pd
@@ -27,6 +28,7 @@ def read_participants(bids_dir: Path) -> pd.DataFrame:
     """
     path = Path(bids_dir) / "participants.tsv"
     if not path.exists() and not path.is_symlink():
+        _refuse_misnamed(path)
         return pd.DataFrame({"participant_id": []}, dtype="str")
     table = read_table(path, lambda name: fold(name) in _ID_NAMES, "a participant_id column")
     id_column = next(filter(None, map(table.find, ("participant_id", *_ID_NAMES))), None)
@@ -35,10 +37,12 @@ def read_participants(bids_dir: Path) -> pd.DataFrame:
     ids = _read_ids(table, id_column)
     _refuse_near_misses(table, ids)
     others = {
-        name: [None if is_missing(cell) else cell for cell in cells]
+        name: [None if is_missing(cell) else unicodedata.normalize("NFKC", cell) for cell in cells]
         for name, cells in table.columns.items()
         if name != id_column
     }
+    if group := table.find("group"):
+        others.setdefault("group", others[group])  # `Group` is the default group column too
     return pd.DataFrame({"participant_id": ids, **others}, dtype="str")
 
 
@@ -81,16 +85,26 @@ def _refuse_quantities(table: pd.DataFrame, column: str, words: list[str]) -> No
 def _refuse_two_spellings(table: pd.DataFrame, column: str, words: list[str]) -> None:
     spellings: dict[str, str] = {}
     for word in words:
-        first = spellings.setdefault(" ".join(word.casefold().split()), word)
+        first = spellings.setdefault(" ".join(word.casefold().rstrip(".").split()), word)
         if first != word:
             raise _bad_value(table, column, word, f"others have {first!r}. Use one spelling")
 
 
+def _refuse_misnamed(path: Path) -> None:
+    """Otherwise the analysis would run without the groups that the user did supply."""
+    for name in list_names(path.parent):
+        if re.fullmatch(r"participants(\.(tsv|csv|txt))+", name, re.IGNORECASE):
+            raise InputError(f"{path.parent / name} is not a BIDS name. Rename it to {path.name}.")
+
+
 def _read_ids(table: Table, column: str) -> list[str]:
     rows: dict[str, int] = {}
-    for row, cell in enumerate(table.columns[column]):
+    cells = table.columns[column]
+    has_prefix = 2 * sum(cell.startswith("sub-") for cell in cells) > len(cells)
+    for row, cell in enumerate(cells):
         label = re.sub(r"(?i)^sub[-_]", "", cell)
-        if not re.fullmatch(r"[\w+.-]+", label):
+        is_footer = has_prefix and label == cell and not re.search(r"\d", cell)
+        if is_footer or not re.fullmatch(r"[\w+.-]+", label, re.ASCII):
             raise InputError(
                 f"{table.where(row)}: {cell[:60]!r} is not a participant id. "
                 "Write it like sub-01, or remove the row."

@@ -3,9 +3,10 @@
 import csv
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
@@ -28,6 +29,7 @@ _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 NameTest = Callable[[str], bool]
 
 
+@lru_cache(maxsize=8192)
 def fold(name: str) -> str:
     """A name without its case, spaces and punctuation.
 
@@ -211,12 +213,12 @@ def _collect(
 ) -> Table:
     width = max(index for index, name in enumerate(names) if name) + 1
     kept = [index for index, name in enumerate(names) if name and (not wanted or wanted(name))]
-    columns: dict[str, list[str]] = {}
-    for index in kept:
-        if names[index] in columns:
-            raise InputError(f"{path} has two columns named {names[index]!r}. Rename one.")
-        columns[names[index]] = []
+    counts = Counter(names[index] for index in kept)
+    if twice := [name for name, count in counts.items() if count > 1]:
+        raise InputError(f"{path} has two columns named {twice[0]!r}. Rename one.")
+    most_rows = min(MAX_ROWS, MAX_CELLS // max(len(kept), 1))
     lines: list[int] = []
+    cells: list[str] = []
     for line, row in rows:
         if len(row) < width or any(map(str.strip, row[width:])):
             raise InputError(
@@ -224,9 +226,8 @@ def _collect(
                 f"with {row[0][:40]!r}. Give each row one cell per column (n/a if it is empty), "
                 "and remove notes and totals."
             )
-        lines.append(line)
-        if len(lines) > MAX_ROWS or len(lines) * len(kept) > MAX_CELLS:
+        if len(lines) == most_rows:
             raise _too_large(path, f"{MAX_ROWS:,} rows or {MAX_CELLS:,} cells")
-        for index, cells in zip(kept, columns.values(), strict=True):
-            cells.append(row[index].strip())
-    return Table(path, columns, lines)
+        lines.append(line)
+        cells += map(str.strip, map(row.__getitem__, kept))
+    return Table(path, {name: cells[i :: len(kept)] for i, name in enumerate(counts)}, lines)

@@ -124,7 +124,7 @@ def _collinearity(study: Study, checked: Checked) -> Iterator[str]:
     }
     if not tables:
         if any(found.trials for found in checked.values()):
-            yield "No design could be built; that needs trials, their duration and a RepetitionTime."
+            yield "No design was built: it needs trials, their duration and a RepetitionTime."
         return
     basis = "" if study.space else ", built without images"
     yield f"Variance inflation factors over {len(tables)} design(s){basis}"
@@ -145,7 +145,7 @@ def _cost(checked: Checked) -> Iterator[str]:
     seconds = sum(cost.seconds for cost in costs)
     total = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
     yield f"Time: about {total} on one core, for {len(costs)} fit(s)"
-    yield f"Memory: up to {max(cost.mem_gb for cost in costs):.2g} GB for each fit that runs at once"
+    yield f"Memory: up to {max(cost.mem_gb for cost in costs):.2g} GB for each running fit"
     yield f"Disk: about {sum(cost.disk_gb for cost in costs) * 1000:,.0f} MB"
 
 

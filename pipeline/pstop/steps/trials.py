@@ -40,12 +40,8 @@ def prepare_trials(visit: Visit, settings: Settings) -> tuple[pd.DataFrame, Tria
     runs = read_runs(visit, settings.events, [name for name in modulators if name not in _COLUMNS])
     events = join_runs(runs)
     trials = add_beliefs(events.trials, settings.learner)
-    trials = trials[
-        [
-            *(name for name in _COLUMNS if name in trials),
-            *(name for name in trials if name not in _COLUMNS),
-        ]
-    ]
+    if list(trials.columns) != (order := _column_order(trials)):
+        trials = trials[order]
     if len(trials):
         _require_modulators(visit, trials, modulators)
     counts = Counter(trials["outcome"].tolist())
@@ -63,6 +59,11 @@ def prepare_trials(visit: Visit, settings: Settings) -> tuple[pd.DataFrame, Tria
         notes=events.notes,
         exclusions=tuple(exclusions),
     )
+
+
+def _column_order(trials: pd.DataFrame) -> list[str]:
+    standard = [name for name in _COLUMNS if name in trials]
+    return standard + [name for name in trials.columns if name not in _COLUMNS]
 
 
 def _require_modulators(visit: Visit, trials: pd.DataFrame, modulators: tuple[str, ...]) -> None:
@@ -92,5 +93,5 @@ def _poor_performance(counts: Mapping[str, int], limits: ExcludeSettings) -> Ite
     if not limits.min_stop_success <= rate <= limits.max_stop_success:
         yield (
             f"stop success is {rate:.1%} ({counts['stop_success']} of {n_stop} trials), outside "
-            f"the range of {limits.min_stop_success:g} to {limits.max_stop_success:g} under [exclude]"
+            f"the {limits.min_stop_success:g} to {limits.max_stop_success:g} set under [exclude]"
         )
