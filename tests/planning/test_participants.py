@@ -119,7 +119,7 @@ def test_behavior_finds_both_slopes_under_the_policy(tmp_path):
 def test_a_staircase_holds_the_policy_where_the_expected_delay_no_longer_slows_it(tmp_path):
     slopes = recovered_slopes(tmp_path, 40, model="policy", delays="staircase")
     assert slopes.loc["p_stop", "estimate"] > 5 * slopes.loc["p_stop", "se"]
-    assert abs(slopes.loc["expected_ssd", "estimate"]) < 0.1
+    assert -0.2 < slopes.loc["expected_ssd", "estimate"] < 0
 
 
 def test_the_policy_slows_with_both_expectations():

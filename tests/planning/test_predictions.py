@@ -98,5 +98,5 @@ def test_the_documented_verdicts(seed):
     failed = predictions[predictions["verdict"] != "reproduced"]
     print(failed.to_string())
     assert failed[["figure", "verdict"]].to_numpy().tolist() == [
-        ["3.4C", "undecided"], ["4.3D", "reversed"], ["4.4C", "not reproduced"],
+        ["4.3D", "reversed"], ["4.4C", "not reproduced"],
     ]  # fmt: skip

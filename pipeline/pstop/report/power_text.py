@@ -13,6 +13,10 @@ from pstop.models.power.efficiency import ScanSize
 from pstop.report.text import MISSING, counted, listed
 
 TITLES = {"random": "Random orders", "searched": "Searched orders", "given": "The given events"}
+PAPERS_CAUTION = (
+    "The papers' design has no trial types beside SPE and UPE, so the efficiency of those two\n"
+    "mostly measures stop minus go, and not learning."
+)
 
 
 def power_text(

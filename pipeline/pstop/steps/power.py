@@ -1,12 +1,11 @@
 """`pstop power`: what a design or a dataset's events can detect."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -24,7 +23,7 @@ from pstop.models.power.curves import COLUMNS, PowerTables, assumed_effects, pow
 from pstop.models.power.efficiency import Precision, Scan, scan_precision
 from pstop.models.power.schedule import trial_schedule
 from pstop.models.power.search import search_schedule
-from pstop.report.power_text import describe_design, describe_noise, power_text
+from pstop.report.power_text import PAPERS_CAUTION, describe_design, describe_noise, power_text
 from pstop.steps.job import Progress, no_progress
 from pstop.steps.power_noise import with_measured_noise
 from pstop.steps.power_scans import (
@@ -34,8 +33,6 @@ from pstop.steps.power_scans import (
     recorded_scans,
     simulated_frame,
 )
-
-Item = TypeVar("Item")
 
 _USED_TABLES = {"power", "learner", "first_level", "confounds"}
 
@@ -112,12 +109,12 @@ def analyse_power(
     if noise_from:
         settings, source = with_measured_noise(settings, noise_from)
     orders: tuple[pd.DataFrame, ...] = ()
-    notes = []
+    notes = [PAPERS_CAUTION] if settings.first_level.design == "papers" else []
     with threadpool_limits(1):  # the matrices are too small to gain from threads
         if events:
             visits = find_events(events, settings, task, out_dir)
             samples = {"given": _given(events, visits, settings, progress)}
-            notes = _timing_notes(visits, settings)
+            notes += _timing_notes(visits, settings)
         else:
             orders = _search(settings, resources.n_cpus, progress) if settings.power.search else ()
             samples = _planned(settings, orders, progress)
@@ -134,8 +131,11 @@ def _planned(
     power, rng = settings.power, np.random.default_rng(settings.power.seed)
 
     def assess(schedule_of: Callable[[int], pd.DataFrame]) -> list[Precision]:
-        scans = (planned_scan(schedule_of(n), settings, rng) for n in range(power.participants))
-        return [_precision(scan, settings) for scan in _counted(scans, settings, progress)]
+        sample = []
+        for person in range(power.participants):
+            sample.append(_precision(planned_scan(schedule_of(person), settings, rng), settings))
+            progress("Building designs", len(sample), power.participants)
+        return sample
 
     samples = {"random": assess(lambda _: trial_schedule(power, rng=rng))}
     if orders:
@@ -146,9 +146,9 @@ def _planned(
 def _given(
     events: Path, visits: tuple[Visit, ...], settings: Settings, progress: Progress
 ) -> list[Precision]:
-    scans = recorded_scans(visits, settings, np.random.default_rng(settings.power.seed))
+    scans = recorded_scans(visits, settings, np.random.default_rng(settings.power.seed), progress)
     sample = []
-    for visit, scan in _counted(scans, settings, progress):
+    for visit, scan in scans:
         try:
             sample.append(_precision(scan, settings))
         except InputError as error:
@@ -170,12 +170,6 @@ def _timing_notes(visits: tuple[Visit, ...], settings: Settings) -> list[str]:
 def _precision(scan: Scan, settings: Settings) -> Precision:
     power = settings.power
     return scan_precision(scan, settings.first_level, power.noise_ar, power.noise_ma)
-
-
-def _counted(items: Iterable[Item], settings: Settings, progress: Progress) -> Iterable[Item]:
-    for done, item in enumerate(items, start=1):
-        yield item
-        progress("Building designs", done, settings.power.participants)
 
 
 def _search(settings: Settings, n_cpus: int, progress: Progress) -> tuple[pd.DataFrame, ...]:

@@ -25,10 +25,12 @@ from pstop.models.learning.beliefs import add_beliefs
 from pstop.models.power.efficiency import Scan
 from pstop.models.simulation.motion import MOTION_COLUMNS, simulate_motion
 from pstop.models.stopping.participants import simulate_participant
+from pstop.steps.job import Progress, no_progress
 from pstop.steps.trials import prepare_trials
 
 _MEAN_FD = 0.12  # mm; a quiet adult
 _STAND_INS = 12  # traces of motion for each run, which participants share
+_RUNS_ASSESSED = 300
 _FEWEST_VOLUMES = 2
 
 
@@ -89,16 +91,25 @@ def has_timing(run: Run) -> bool:
 
 
 def recorded_scans(
-    visits: tuple[Visit, ...], settings: Settings, rng: np.random.Generator
+    visits: tuple[Visit, ...],
+    settings: Settings,
+    rng: np.random.Generator,
+    progress: Progress = no_progress,
 ) -> Iterator[tuple[Visit, Scan]]:
-    """Up to `power.participants` scans, spread over the visits that the analysis would keep.
+    """Scans spread over the visits that the analysis would keep.
 
     A few visits are each taken several times, to average over what has to be simulated.
     """
-    wanted = settings.power.participants
-    count = min(wanted, len(visits))
-    for visit in (visits[place * len(visits) // count] for place in range(count)):
-        yield from ((visit, scan) for scan in _scans_of(visit, wanted // count, settings, rng))
+    wanted = limit = settings.power.participants
+    if visits and "participants" not in settings.power.model_fields_set:
+        # People with few runs differ most in precision, and are the quickest to assess.
+        limit = max(wanted, _RUNS_ASSESSED * len(visits) // sum(len(v.runs) for v in visits))
+    count = min(limit, len(visits))
+    for place in range(count):
+        visit = visits[place * len(visits) // count]
+        for scan in _scans_of(visit, max(1, wanted // count), settings, rng):
+            yield visit, scan
+        progress("Building designs", place + 1, count)
 
 
 def _scans_of(
