@@ -1,6 +1,7 @@
 """The `check` level, and the step that writes trial tables."""
 
 import gzip
+import shutil
 
 import pandas as pd
 import pytest
@@ -15,6 +16,7 @@ from pstop.steps.job import Job
 from pstop.steps.trials import write_trials
 from pstop.workflows.cli import main
 from tests.inputs.helpers import (
+    SPACE,
     as_events,
     assert_same,
     motion_table,
@@ -142,3 +144,22 @@ def test_images_without_events_are_left_out(bids):
         "no events file",
         "no trials in any run",
     ]
+
+
+def test_an_old_uncompressed_layout_gives_the_same_maps(tmp_path):
+    new, old = (write_study(tmp_path / name, ["01"]) for name in ("new", "old"))
+    folder = old / "derivatives/fmriprep/fmriprep/sub-01/func"
+    folder.mkdir(parents=True)
+    for pattern, suffix in (("preproc", "preproc"), ("mask", "brainmask")):
+        image = file_of(old, "01", pattern)
+        target = folder / f"sub-01_task-stop_bold_space-{SPACE}_{suffix}.nii"
+        target.write_bytes(gzip.decompress(image.read_bytes()))
+    motion = motion_table(115).set_axis(["X", "Y", "Z", "RotX", "RotY", "RotZ"], axis=1)
+    write(folder / "sub-01_task-stop_bold_confounds.tsv", motion)
+    shutil.rmtree(old / "derivatives/fmriprep/sub-01")
+    maps = []
+    for bids in (new, old):
+        assert main([str(bids), str(bids / "derivatives/pstop"), "participant"]) == 0
+        (path,) = bids.glob("derivatives/pstop/sub-01/*contrast-upe_stat-effect*")
+        maps.append(path.read_bytes())
+    assert maps[0] == maps[1]

@@ -94,13 +94,21 @@ def test_columns_about_other_trials_are_not_read(read):
     assert_same(read(events.rename(columns={"response_time": "key_resp.rt"})), TRUTH)
 
 
-@pytest.mark.parametrize(("scale", "none"), [(1, 0), (1000, 0), (1000, -1), (1000, "NaN"), (1, "")])
+@pytest.mark.parametrize(
+    ("scale", "none"), [(1, 0), (1000, 0), (1000, -1), (1000, "NaN"), (1, ""), (1, "miss")]
+)
 @pytest.mark.parametrize("names", [("RT", "SSD"), ("Reaction Time", "SS_delay")])
 def test_units_and_codes_for_no_response(read, scale, none, names):
     events = as_events(TRUTH).iloc[:, :3]
     events[names[0]] = (TRUTH["response_time"] * scale).astype(object).fillna(none)
     events[names[1]] = TRUTH["stop_signal_delay"].ffill().fillna(0.25) * scale
     assert_same(read(events), TRUTH)
+
+
+def test_accuracy_decides_where_only_go_trials_are_timed(read):
+    events = as_events(TRUTH, PLAIN).assign(accuracy=per_outcome(TRUTH, (1, 0, 0, 1, 0)))
+    times = {"response_time": TRUTH["response_time"][~IS_STOP]}
+    assert_same(read(events.assign(**times)), TRUTH.assign(**times))
 
 
 def test_go_and_stop_response_times_in_two_columns(read):
@@ -167,6 +175,7 @@ def test_one_missing_response_time_keeps_its_trial(read):
         (("go", "go", "go", "stop-critical", "stop-noncritical"), "selective"),
         (("go", "go", "go", "stop_error", "stop_success"), "have a response time"),
         (("go", "go", "go", "stopped", "stopped"), "have a response time"),
+        (("go", "go", "go", "wait", "wait"), "seem not to be trials"),
         ((1, 1, 1, 2, 2), "no column tells go trials"),
     ],
 )

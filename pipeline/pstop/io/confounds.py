@@ -191,7 +191,7 @@ def _components(table: Table, mask: str) -> list[str]:
 
 
 def _named(table: Table, settings: ConfoundSettings) -> Columns:
-    columns = {}
+    columns: Columns = {}
     for pattern in settings.columns:
         names = [name for name in table.columns if _matches(name, pattern)]
         # A pattern such as motion_outlier* rightly matches nothing in a run without outliers.

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from pstop.config.inputs import EventsSettings, RowSettings
 from pstop.errors import InputError
@@ -100,7 +101,7 @@ def join_runs(runs: dict[str, Events]) -> Events:
     frames = [events.trials for events in runs.values() if len(events.trials)]
     trials = pd.concat(frames, ignore_index=True) if frames else _frame([], [], [], [])
     labels = [label for label, events in runs.items() for _ in range(len(events.trials))]
-    trials.insert(0, "run", pd.array(labels, dtype="str"))
+    trials.insert(0, "run", pd.Series(labels, dtype="str"))
     notes = [f"Run {label}: {note}" for label, events in runs.items() for note in events.notes]
     return Events(
         trials,
@@ -235,14 +236,20 @@ def _complete(reading: checks.Reading, settings: EventsSettings) -> None:
             reading.notes.append(f"{slow.sum()} go response(s) after {limit:g} s count as errors.")
     if reading.onset.size and np.isnan(reading.response_time).all():
         reading.notes.append("There are no response times, so go RT is not modelled.")
+    if reading.onset.size and not reading.is_stop.any():
+        reading.notes.append("There are no stop trials.")
     if reading.is_stop.any() and np.isnan(reading.delay).all():
         reading.notes.append("There are no stop-signal delays, so SSD is not modelled.")
 
 
-def _frame(*columns: Sequence[object] | Floats) -> pd.DataFrame:
+def _frame(
+    onset: ArrayLike, outcome: list[str], times: ArrayLike, delays: ArrayLike
+) -> pd.DataFrame:
     return pd.DataFrame({
-        name: pd.array(values, dtype="str") if name == "outcome" else np.asarray(values, float)
-        for name, values in zip(TRIAL_COLUMNS, columns, strict=True)
+        "onset": np.asarray(onset, float),
+        "outcome": pd.array(outcome, dtype="str"),
+        "response_time": np.asarray(times, float),
+        "stop_signal_delay": np.asarray(delays, float),
     })  # fmt: skip
 
 

@@ -84,8 +84,9 @@ def _draft_rules(table: Table, responded: Responses) -> tuple[str, dict[str, lis
             cell for cell in set(table.columns[column]) - {code} if not is_missing(cell)
         )
         return column, {"any_go": others, "any_stop": [code]}
-    column = next(iter(type_columns(table)), None)
-    return column or "trial_type", {"": sorted(set(table.columns[column])) if column else []}
+    for column in type_columns(table):
+        return column, {"": sorted(set(table.columns[column]))}
+    return "trial_type", {}
 
 
 def _likely_rule(label: str) -> str:

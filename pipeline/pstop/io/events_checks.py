@@ -139,7 +139,7 @@ def _seems_timed_from_signal(reading: Reading) -> bool:
     failed = reading.response_time[errors]
     as_written, with_delay = np.median(failed), np.median(failed + reading.delay[errors])
     fastest, typical, slow = np.percentile(go, [2, 50, 75])
-    return bool(as_written < min(fastest, 0.65 * typical) and fastest < with_delay < slow)
+    return bool(as_written < min(fastest, 0.6 * typical) and fastest < with_delay < slow)
 
 
 def drop_unplayed_delays(reading: Reading) -> None:

@@ -1,6 +1,7 @@
 """What each column of an events file says about its rows."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -28,7 +29,7 @@ class Clue:
 
     column: str
     cells: list[str]
-    meanings: dict[str, Meaning | None]
+    meanings: Mapping[str, Meaning | None]
     only_for: str | None = None  # the kind of trial that it describes, if not both
     is_flag: bool = False
 
@@ -156,9 +157,7 @@ def _compare_keys(table: Table) -> list[Clue]:
         "" if not one or not other else "same" if one == other else "different"
         for one, other in zip(given, due, strict=True)
     ]
-    meanings: dict[str, Meaning | None] = {
-        "": _SILENT, "same": _SILENT, "different": Meaning(result="wrong"),
-    }  # fmt: skip
+    meanings = {"": _SILENT, "same": _SILENT, "different": Meaning(result="wrong")}
     return [Clue(f"{pressed[0]} against {expected[0]}", cells, meanings, only_for="go")]
 
 

@@ -105,9 +105,9 @@ def _refuse_fillers_with_trials(
     """A label such as "wait" or "end" could also be somebody's name for a kind of trial."""
     trials_have_responses = any(r and k != "filler" for r, k in zip(responded, kinds, strict=True))
     answered = [row for row, kind in enumerate(kinds) if kind == "filler" and responded[row]]
-    if len(answered) > 3 and not trials_have_responses:
+    if len(answered) > 3 and not (trials_have_responses and {"stop", "nogo"} & set(kinds)):
         raise Unsure(
-            f"the responses are on rows that are not trials ({_quote(clues, answered[0])})"
+            f"there are responses on rows that seem not to be trials ({_quote(clues, answered[0])})"
         )
 
 
@@ -205,23 +205,33 @@ def settle_outcomes(
         _unswap(clue, clues, go_rows, responded, notes) for clue in clues if clue.only_for != "stop"
     ]
     stop_clues = [clue for clue in clues if _tells_stopping(clue, stop_rows, responded)]
-    outcomes = list(types)
-    for rows, kind, own, decide in (
-        (go_rows, "go", go_clues, _go_outcome),
-        (stop_rows, "stop", stop_clues, _stop_outcome),
-    ):
-        for row in rows:
-            said = [m for m in _said(own, row) if m.kind in (None, "nogo", kind)]
-            outcome = decide({m.result for m in said if m.result}, responded[row])
-            if outcome is None:
-                raise Unsure(f"line {table.lines[row]} has two outcomes ({_quote(own, row)})")
-            outcomes[row] = outcome
+    settled = _decide(table, go_clues, go_rows, responded, "go")
+    settled |= _decide(table, stop_clues, stop_rows, responded, "stop")
+    outcomes = [settled.get(row, name) for row, name in enumerate(types)]
     if "stop_error" not in outcomes:
         # With no label for failures beside it, "SS" may just stand for "stop signal".
         for row in stop_rows:
             if any(meaning.tentative for meaning in _said(stop_clues, row)):
                 outcomes[row] = _BY_RESPONSE[responded[row]]
     return outcomes
+
+
+def _decide(
+    table: Table, clues: Sequence[Clue], rows: Sequence[int], responded: Responses, kind: str
+) -> dict[int, str]:
+    outcome_of = _go_outcome if kind == "go" else _stop_outcome
+    patterns = list(zip(responded, *(clue.cells for clue in clues), strict=True))
+    outcomes: dict[object, str] = {}
+    for row in rows:
+        if patterns[row] not in outcomes:
+            said = [
+                meaning for meaning in _said(clues, row) if meaning.kind in (None, "nogo", kind)
+            ]
+            outcome = outcome_of({m.result for m in said if m.result}, responded[row])
+            if outcome is None:
+                raise Unsure(f"line {table.lines[row]} has two outcomes ({_quote(clues, row)})")
+            outcomes[patterns[row]] = outcome
+    return {row: outcomes[patterns[row]] for row in rows}
 
 
 def _unswap(
@@ -248,14 +258,14 @@ def _tells_stopping(clue: Clue, rows: Sequence[int], responded: Responses) -> bo
     """On stop trials, "correct" may mean that the response was withheld or its button right."""
     if clue.only_for or clue.says("stop", "nogo") or not clue.says("correct", "wrong"):
         return clue.only_for != "go"
-    verdicts = [((clue.at(row) or Meaning()).result, responded[row]) for row in rows]
-    if any(response is None for _, response in verdicts):
-        return not clue.is_about_buttons and all(result for result, _ in verdicts)
-    successes = ("correct", "withheld")
-    agreeing = sum((result in successes) != response for result, response in verdicts if result)
-    right_buttons = sum(result == "correct" and bool(response) for result, response in verdicts)
-    only_failures = not any(result in successes for result, _ in verdicts)
-    return agreeing >= 0.8 * len(rows) and not (right_buttons or only_failures)
+    results = [(clue.at(row) or Meaning()).result for row in rows]
+    responses = [responded[row] for row in rows]
+    if None in responses:
+        return not clue.is_about_buttons and None not in results
+    if not {"correct", "withheld"} & set(results):
+        return False
+    # Times may be missing for some failed stops, but no success has one.
+    return not any(r == "correct" and answer for r, answer in zip(results, responses, strict=True))
 
 
 def _go_outcome(results: set[str], responded: bool | None) -> str | None:

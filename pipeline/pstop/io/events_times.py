@@ -1,14 +1,14 @@
 """The columns of onsets, response times and delays, and their units."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pstop.config.inputs import EventsSettings, TimeColumn
 from pstop.errors import InputError
-from pstop.io.events_words import split_words
+from pstop.io.events_words import read_label, split_words
 from pstop.io.tables import Table, fold, parse_number
 
 Floats = NDArray[np.float64]
@@ -60,10 +60,19 @@ def read_response_times(table: Table, settings: EventsSettings, onsets: Floats) 
     found = []
     for choice in choices:
         column = table.require(choice.column, "events.response_time")
-        values = np.array(table.numbers(column))
+        values = np.array(_without_words_for_none(table, column).numbers(column))
         values[(values < lowest) | np.isin(values, (0, -1, *settings.no_response))] = np.nan
         found.append(_in_seconds(table, "response_time", choice, column, values, onsets))
     return _merge(table, "response_time", found)
+
+
+def _without_words_for_none(table: Table, column: str) -> Table:
+    """Some programs write "miss" or "no response" in place of a time."""
+    cells = table.columns[column]
+    meanings = {cell: read_label(cell) for cell in set(cells) if cell[:1].isalpha()}
+    words = {cell for cell, m in meanings.items() if m and m.result in ("withheld", "missed")}
+    cleaned = ["" if cell in words else cell for cell in cells]
+    return replace(table, columns=table.columns | {column: cleaned})
 
 
 def read_delays(table: Table, settings: EventsSettings, onsets: Floats, rows: Mask) -> Times | None:

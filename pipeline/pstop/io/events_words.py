@@ -10,7 +10,7 @@ _WORDS_BY_SENSE = {
     "stop": "stop stops stopping signal inhibition",
     "correct": "correct correctly corr success successful successfully succ succeeded accurate",
     "wrong": "error errors err wrong fail failed failure commission falsealarm",
-    "withheld": "omission omitted omit timeout withheld withhold rejection",
+    "withheld": "omission ommission omitted omit timeout withheld withhold rejection",
     # A missed go trial had no response, but a missed stop trial may have had one. Hits likewise.
     "missed": "miss missed",
     "hit": "hit",

@@ -187,25 +187,30 @@ def _split_rows(
     path: Path, lines: Iterator[str], delimiter: str, number: int
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not blank, with the number of its first line."""
-    offset = number
+    for line in lines:
+        number = first = number + 1
+        if number > 10 * MAX_ROWS:
+            raise _too_large(path, f"{MAX_ROWS:,} rows")
+        if '"' in line:
+            row, n_lines = _split_quoted(f"{path}, line {number}", chain([line], lines), delimiter)
+            number += n_lines - 1
+        else:
+            row = line.split(delimiter)
+        if any(map(str.strip, row)):
+            yield first, row
+
+
+def _split_quoted(where: str, lines: Iterator[str], delimiter: str) -> tuple[list[str], int]:
+    """The next row, and how many lines it took: a quoted cell may hold line breaks."""
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    unclosed = InputError(f"{where}: a quotation mark is not closed. Remove it.")
     try:
-        for row in reader:
-            if any(map(str.strip, row)):
-                if reader.line_num + offset > number + 1 and _swallowed_rows(row, delimiter):
-                    raise csv.Error("a quotation mark is not closed")
-                yield number + 1, row
-            number = reader.line_num + offset
-            if number > 10 * MAX_ROWS:
-                raise _too_large(path, f"{MAX_ROWS:,} rows")
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, line {number + 1}: {error}. Remove the stray quotation mark or long cell."
-        ) from error
-
-
-def _swallowed_rows(row: list[str], delimiter: str) -> bool:
-    return any("\n" in cell and cell.count(delimiter) >= len(row) - 1 for cell in row)
+        row = next(reader)
+    except csv.Error:
+        raise unclosed from None
+    if reader.line_num > 1 and any(cell.count(delimiter) >= len(row) - 1 for cell in row):
+        raise unclosed
+    return row, reader.line_num
 
 
 def _collect(
@@ -220,7 +225,7 @@ def _collect(
     lines: list[int] = []
     cells: list[str] = []
     for line, row in rows:
-        if len(row) < width or any(map(str.strip, row[width:])):
+        if len(row) != width and (len(row) < width or any(map(str.strip, row[width:]))):
             raise InputError(
                 f"{path}, line {line}: {len(row)} cell(s) under {width} column names, starting "
                 f"with {row[0][:40]!r}. Give each row one cell per column (n/a if it is empty), "

@@ -151,7 +151,8 @@ def _cost(checked: Checked) -> Iterator[str]:
 
 def _exclusions(checked: Checked) -> list[str]:
     """Whole visits and runs one by one, and contrasts by the visits that lack them."""
-    lines, lacking = [], defaultdict(list)
+    lines: list[str] = []
+    lacking = defaultdict(list)
     for name, found in checked.items():
         contrasts = [each.contrast for each in found.exclusions if each.contrast]
         if contrasts:
