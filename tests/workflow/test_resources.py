@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
 from pstop.config.resources import Resources
-from pstop.workflows import allocation as module
-from pstop.workflows.allocation import allocation
+from pstop.errors import InputError
+from pstop.io import allocation
+from pstop.io.allocation import available_resources
 from pstop.workflows.runner import share_out
 from pstop.workflows.stages import FIT
 from tests.workflow.helpers import noted, replace_step, run
@@ -20,10 +21,10 @@ from tests.workflow.helpers import noted, replace_step, run
 def big_host(monkeypatch, tmp_path):
     """64 cores, no scheduler, and control groups in `tmp_path`."""
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
-    monkeypatch.setattr(module, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(module, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(allocation, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(allocation, "_MEMBERSHIP", tmp_path / "membership")
     for name in list(os.environ):
-        if name.startswith("SLURM_") or name in module._SCHEDULER_CPUS:
+        if name.startswith("SLURM_") or name in allocation._SCHEDULER_CPUS:
             monkeypatch.delenv(name)
 
 
@@ -41,8 +42,8 @@ def big_host(monkeypatch, tmp_path):
 )
 def test_the_default_is_the_schedulers_allocation(big_host, variables, n_cpus, mebibytes):
     os.environ.update(variables)
-    assert allocation() == Resources(n_cpus, mebibytes * 2**20 / 1e9)
-    assert allocation(7, 0.5) == Resources(7, 0.5)
+    assert available_resources() == Resources(n_cpus, mebibytes * 2**20 / 1e9)
+    assert available_resources(7, 0.5) == Resources(7, 0.5)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +69,13 @@ def test_the_default_is_the_containers_limit(big_host, tmp_path, files):
     for name, content in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
-    assert allocation() == Resources(3, 0.1)
+    assert available_resources() == Resources(3, 0.1)
+
+
+@pytest.mark.parametrize("asked", [{"n_cpus": 0}, {"n_cpus": -1}, {"mem_gb": float("nan")}])
+def test_nonsense_is_refused(asked):
+    with pytest.raises(InputError, match="Give"):
+        available_resources(**asked)
 
 
 @given(st.integers(1, 256), st.floats(0.2, 2000), st.integers(0, 5000), st.floats(0.1, 50))

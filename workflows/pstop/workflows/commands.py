@@ -7,16 +7,17 @@ from argparse import Namespace
 from pstop.config.load import load_settings
 from pstop.config.resources import Resources
 from pstop.config.settings import Settings
-from pstop.workflows.allocation import allocation, limit_threads
+from pstop.io.allocation import available_resources
 from pstop.workflows.arguments import LEVELS, SETTING_OPTIONS
 from pstop.workflows.console import progress_bar, say
 from pstop.workflows.levels import run_level
 from pstop.workflows.overrides import with_overrides
 from pstop.workflows.plans import Request
+from pstop.workflows.threads import limit_threads
 
 
 def run_command(arguments: Namespace) -> None:
-    resources = allocation(arguments.n_cpus, arguments.mem_gb)
+    resources = available_resources(arguments.n_cpus, arguments.mem_gb)
     os.environ["MPLBACKEND"] = "agg"
     if arguments.command in LEVELS:
         limit_threads(1)  # each worker raises it to its share

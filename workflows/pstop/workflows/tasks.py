@@ -13,11 +13,11 @@ from pstop.io.provenance import loaded_versions
 from pstop.io.records import Json, Ledger, locked
 from pstop.io.study import Study, Visit
 from pstop.steps.job import Job, Progress
-from pstop.workflows.allocation import limit_threads
 from pstop.workflows.failures import Failure, explain
 from pstop.workflows.imports import load
 from pstop.workflows.stages import Stage
 from pstop.workflows.state import Survey, ledger_of, lock_of
+from pstop.workflows.threads import limit_threads
 
 
 @dataclass(frozen=True)

@@ -8,32 +8,24 @@ from contextlib import suppress
 from pathlib import Path
 
 from pstop.config.resources import Resources
+from pstop.errors import InputError
 
 _SCHEDULER_CPUS = (
     "SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS", "NCPUS", "PBS_NUM_PPN",
     "LSB_DJOB_NUMPROC",
-)  # fmt: skip
-_THREAD_COUNTS = (
-    "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS",
 )  # fmt: skip
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _MEBIBYTE = 2**20
 
 
-def allocation(n_cpus: int | None = None, mem_gb: float | None = None) -> Resources:
+def available_resources(n_cpus: int | None = None, mem_gb: float | None = None) -> Resources:
     """What the user asked for, or else the smallest limit that applies."""
+    if n_cpus is not None and n_cpus < 1:
+        raise InputError(f"n_cpus is {n_cpus}. Give 1 or more, or None for all that are allocated.")
+    if mem_gb is not None and not mem_gb > 0:
+        raise InputError(f"mem_gb is {mem_gb}. Give more than 0, or None for what is allocated.")
     return Resources(n_cpus or min(_cpu_limits()), mem_gb or min(_memory_limits()) / 1e9)
-
-
-def limit_threads(n_threads: int) -> None:
-    """Hold BLAS and OpenMP to a thread count, whether they are loaded already or later."""
-    wanted = dict.fromkeys(_THREAD_COUNTS, str(n_threads))
-    os.environ.update(wanted)
-    if "numpy" in sys.modules:
-        from threadpoolctl import threadpool_limits
-
-        threadpool_limits(n_threads)
 
 
 def _cpu_limits() -> Iterator[int]:
