@@ -96,6 +96,7 @@ def split_words(text: str) -> list[str]:
     return words
 
 
+@lru_cache(maxsize=4096)
 def _senses(word: str) -> tuple[str, ...]:
     return _segment(word) or _misspelt(word) or ("unknown",)
 

@@ -146,7 +146,7 @@ def _cost(checked: Checked) -> Iterator[str]:
     total = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
     yield f"Time: about {total} on one core, for {len(costs)} fit(s)"
     yield f"Memory: up to {max(cost.mem_gb for cost in costs):.2g} GB for each running fit"
-    yield f"Disk: about {sum(cost.disk_gb for cost in costs) * 1000:,.0f} MB"
+    yield f"Disk: about {max(1, sum(cost.disk_gb for cost in costs) * 1000):,.0f} MB"
 
 
 def _exclusions(checked: Checked) -> list[str]:
