@@ -42,7 +42,7 @@ def make_runs(rng, lengths, tr=2.0, start=0.0, censor=0.0, motion=None):
     return runs
 
 
-def response(trials, heights, runs, duration=1.3, delay=0.0, peak=6):
+def response(trials, heights, runs, duration=1.3, delay=0.0, peak=6, undershoot=1 / 6):
     """Percent signal change at every volume, from the closed form of a sustained double gamma."""
 
     def shape(t):
@@ -51,7 +51,7 @@ def response(trials, heights, runs, duration=1.3, delay=0.0, peak=6):
                 return stats.gamma.pdf(t, k)
             return stats.gamma.cdf(t, k) - stats.gamma.cdf(t - duration, k)
 
-        return gamma(peak) - gamma(16) / 6
+        return gamma(peak) - undershoot * gamma(16)
 
     top = shape(np.arange(0, 32, 0.01)).max()
     parts = []

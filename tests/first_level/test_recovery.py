@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from scipy import stats
 
 from tests.first_level.helpers import STOPS, as_bold, fit, make_runs, make_trials, response
 
@@ -67,8 +66,7 @@ def test_the_papers_design_takes_a_stop_response_for_a_prediction_error():
 def test_the_undershoot_basis_absorbs_a_missing_undershoot():
     rng = np.random.default_rng(2)
     trials, runs = make_trials(rng), make_runs(rng, [184])
-    lags = runs[0].times[:, None] - trials.onset.to_numpy()
-    percent = stats.gamma.pdf(lags, 6) / 0.175 @ (0.3 + 0.5 * trials.outcome.isin(STOPS))
+    percent = response(trials, 0.3 + 0.5 * trials.outcome.isin(STOPS), runs, 0, undershoot=0)
     series = as_bold(percent, runs, rng)
     plain = fit(trials, runs, series, 0)
     wider = fit(trials, runs, series, 0, hrf_basis=("time", "dispersion", "undershoot"))

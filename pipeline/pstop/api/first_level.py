@@ -71,12 +71,13 @@ def fit_first_level(
     """
     settings = settings or Settings()
     sources = [_as_source(image) for image in (bold if isinstance(bold, list | tuple) else [bold])]
-    tables = confounds if isinstance(confounds, list | tuple) else [confounds] * len(sources)
+    if confounds is None or isinstance(confounds, pd.DataFrame | str | Path):
+        confounds = [confounds] * (len(sources) if confounds is None else 1)
     trials = _complete(trials, settings)
     labels = trials["run"].unique()
-    if not len(sources) == len(labels) == len(tables) or not repetition_time > 0:
+    if not len(sources) == len(labels) == len(confounds) or not repetition_time > 0:
         raise InputError(
-            f"Got {len(sources)} images, {len(tables)} confound tables, {len(labels)} runs of "
+            f"Got {len(sources)} images, {len(confounds)} confound tables, {len(labels)} runs of "
             f"trials and a repetition_time of {repetition_time}. Give an image and a table for "
             "each run, and a positive time."
         )
@@ -84,7 +85,7 @@ def fit_first_level(
         RunFrame(
             label, repetition_time, start_time, *_nuisance(table, source, repetition_time, settings)
         )
-        for label, table, source in zip(labels, tables, sources, strict=True)
+        for label, table, source in zip(labels, confounds, sources, strict=True)
     ]
     seconds = trial_duration(settings.first_level, duration)
     designs = build_designs(trials, runs, settings.first_level, seconds)
