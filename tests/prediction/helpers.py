@@ -61,7 +61,7 @@ def glmrob(x, y, folder):
     subprocess.run(["Rscript", *arguments], check=True, capture_output=True)
     written = np.fromfile(folder / "fits")
     fits = written[1:].reshape(n_fits, -1)
-    return *np.split(fits[:, :-1], 2, axis=1), fits[:, -1] == 1, written[0]
+    return *np.split(fits[:, :-1], 2, axis=1), fits[:, -1] == 1, float(written[0])
 
 
 def ellipsoid(shape):

@@ -31,6 +31,10 @@ def test_coefficients_and_errors_match_glmrob(tmp_path, n_people, n_predictors, 
     diverged = (np.abs(log_odds) > 30).mean(axis=1) > 0.25
     assert np.array_equal(fit.converged, converged & ~diverged)
     assert fit.converged.mean() > 0.7
+    gap = np.nanmax(np.abs(np.c_[fit.coef - coef, fit.se - se]))
+    print(
+        f"{fit.converged.sum()} converge, within {gap:.0e}; {(converged & diverged).sum()} diverge"
+    )
     np.testing.assert_allclose(fit.coef[fit.converged], coef[fit.converged], atol=1e-3, rtol=0)
     np.testing.assert_allclose(fit.se[fit.converged], se[fit.converged], atol=1e-3, rtol=0)
 

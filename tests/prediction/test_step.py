@@ -178,3 +178,25 @@ def test_maps_that_cannot_be_held_or_do_not_exist_are_refused(tiny):
     study = replace(study, settings=settings_with(model_based=["goPstop"]))
     with pytest.raises(InputError, match="24 of 24 participants have no goPstop map"):
         predict_outcome(Job(study), visits)
+
+
+def test_python_names_what_is_wrong_with_its_input():
+    sample = simulate_sample(0, shape=(4, 4, 4), n_cases=12, n_controls=12)
+    maps, people = helpers.images_of(sample), participants_of(sample)
+    good = {"maps": maps, "participants": people, "mask": maps["spe"]["sub-001"]}
+
+    def with_image(image):
+        return {"maps": maps | {"upe": maps["upe"] | {"sub-002": image}}}
+
+    faults = {
+        "no contrast 'stopMinusGo'": {"maps": maps["spe"]},
+        "needs a participant_id": {"participants": people.drop(columns="participant_id")},
+        "several rows for sub-001": {"participants": pd.concat([people, people[:1]])},
+        "'sub-001', who has no row": {"participants": people[1:]},
+        "upe map of sub-002 is not a 3D": with_image(np.ones((4, 4, 4))),
+        "sub-002 is on another": with_image(nib.Nifti1Image(np.ones((4, 4, 4)), np.eye(4))),
+        "holds no voxel": {"mask": nib.Nifti1Image(np.zeros((4, 4, 4)), np.eye(4))},
+    }
+    for message, fault in faults.items():
+        with pytest.raises(InputError, match=message):
+            api.predict_outcome(**good | fault, outcome="relapse")

@@ -1,6 +1,5 @@
 """Outcome prediction, for a notebook."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,15 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import psutil
 from nibabel.nifti1 import Nifti1Image
 from nibabel.spatialimages import SpatialImage
 from numpy.typing import NDArray
 
 from pstop.config.load import validated
 from pstop.config.predict import PredictSettings
-from pstop.config.resources import Resources
 from pstop.errors import InputError
+from pstop.io.allocation import available_resources
 from pstop.io.images import Grid, read_volume
 from pstop.io.maps import Voxels, check_grid
 from pstop.io.prediction import COLUMNS
@@ -58,6 +56,7 @@ def predict_outcome(
     used. Regions get anatomical labels if `space` is an MNI template.
     """
     settings = validated(PredictSettings, {"outcome": outcome, **options})
+    resources = available_resources(n_cpus)
     if absent := [contrast for contrast in settings.contrasts if contrast not in maps]:
         raise InputError(
             f"`maps` has no contrast {absent[0]!r}. Give it as {{contrast: {{participant_id: "
@@ -73,7 +72,6 @@ def predict_outcome(
     values = _read_maps(used, clinical.ids, voxels, grid)
     covariates = clinical.covariates.to_numpy(float)
     sample = Sample(clinical.is_case, covariates, values, voxels.mask, grid.voxel_volume)
-    resources = Resources(n_cpus or os.cpu_count() or 1, psutil.virtual_memory().available / 1e9)
     analysis = Analysis(sample, clinical, grid.affine, settings, resources, no_progress)
     results = {
         procedure: _with_images(result, analysis, notes)
