@@ -88,7 +88,7 @@ def test_the_filter_is_the_gaussian_conditional_mean(delays, drift):
         (lambda: dynamic_belief(["go"]), "numbers"),
         (lambda: dynamic_belief([[0], [0, 1]]), "equal length"),
         (lambda: dynamic_belief(1), "single value"),
-        (lambda: dynamic_belief([0], alpha=1.2), "alpha is 1.2"),
+        (lambda: dynamic_belief([0], alpha=1.2), "alpha.*1.2"),
         (lambda: dynamic_belief([0], prior_mean=0), "prior_mean"),
         (lambda: expected_delay([250]), "in seconds"),
         (lambda: add_beliefs(pd.DataFrame({"outcome": ["stop"]})), "outcome 'stop'"),

@@ -9,6 +9,7 @@ from pstop.models.behavior.mixed_fit import MixedFit
 from tests.behavior.helpers import real_trials, run_r, simulate
 
 # R builds its own predictors. The design is made explicit, so that any column can be dropped.
+# Columns are scaled, or glmer's finite differences put standard errors out by up to 15%.
 R_DATA = """
 before <- function(x) ave(x, d$participant_id, d$run, FUN = function(v) c(NA, head(v, -1)))
 d$ssd <- d$stop_signal_delay; d$previous_ssd <- before(d$ssd); d$last <- before(d$outcome)
@@ -28,7 +29,9 @@ control <- glmerControl(optimizer = "bobyqa", tolPwrss = 1e-10)
 fit <- function(X, reml) glmer(y ~ 0 + X + ({slopes} | id), k, binomial, control = control)
 """
 R_RESULT = """
-X <- model.matrix(~ ({fixed}) * group, k); m <- fit(X, TRUE); s <- coef(summary(m))
+X <- model.matrix(~ ({fixed}) * group, k); size <- sqrt(colMeans(X^2)); X <- sweep(X, 2, size, "/")
+for (n in setdiff(names(k), c("y", "id", "group", "last"))) k[[n]] <- k[[n]] / sd(k[[n]])
+m <- fit(X, TRUE); s <- coef(summary(m)); s[, 1:2] <- s[, 1:2] / size
 full <- if (isGLMM(m)) m else fit(X, FALSE)
 labels <- attr(terms(~ ({fixed}) * group), "term.labels")
 without <- function(term) fit(X[, attr(X, "assign") != match(term, labels)], FALSE)
@@ -61,8 +64,8 @@ def assert_matches_lme4(trials, result, model):
         for name in expected.columns[:3]
     }
     print(f"\n{model}: largest relative differences {gaps}")
-    assert_allclose(found["estimate"], expected["estimate"], rtol=0.005)
-    assert_allclose(found["se"], expected["se"], rtol=0.03 if model == "stop_error" else 0.001)
+    assert_allclose(found["estimate"], expected["estimate"], rtol=0.001)
+    assert_allclose(found["se"], expected["se"], rtol=0.001)
     assert_allclose(found["df"], expected["df"], rtol=0.005)
     chi2 = result.tests[result.tests["model"] == model].set_index("term")["chi2"]
     first = chi2.index[0]

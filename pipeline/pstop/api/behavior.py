@@ -6,12 +6,13 @@ keywords are keys of the `[learner]` settings. The table's own `p_stop` and `exp
 used where present, unless such a keyword is given. Exclusion rules are left to the caller.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import pandas as pd
 
-from pstop.api.trial_tables import as_numbers, checked_trials, from_keywords
+from pstop.api.trial_tables import as_numbers, checked_trials
 from pstop.config.behavior import BehaviorSettings, LearnerSettings
+from pstop.config.load import validated
 from pstop.errors import InputError, suggest
 from pstop.models.behavior import comparisons, curves, learner_fit, rivals
 from pstop.models.behavior.comparisons import Comparison
@@ -54,9 +55,9 @@ def fit_learner(
     **learner: object,
 ) -> LearnerFit:
     """The parameters that best explain go RT: `.groups`, `.participants`, and their profiles."""
-    settings = from_keywords(BehaviorSettings, {"fit_prior": fit_prior, "seed": seed})
+    settings = validated(BehaviorSettings, {"fit_prior": fit_prior, "seed": seed})
     trials, found = _with_groups(_with_beliefs(trials, learner), group, levels)
-    scanner = Scanner(trials, from_keywords(LearnerSettings, learner))
+    scanner = Scanner(trials, validated(LearnerSettings, learner))
     return learner_fit.fit_learner(scanner, found, settings)
 
 
@@ -67,7 +68,7 @@ def compare_learners(
     trials = _with_beliefs(trials, learner)
     names = [columns] if isinstance(columns, str) else columns
     trials = trials.assign(**{name: as_numbers(_column(trials, name), name) for name in names})
-    return rivals.compare_learners(Scanner(trials, from_keywords(LearnerSettings, learner)), names)
+    return rivals.compare_learners(Scanner(trials, validated(LearnerSettings, learner)), names)
 
 
 def compare_groups(
@@ -87,7 +88,7 @@ def compare_groups(
     return comparisons.compare_groups(values, table["group"], found, seed)
 
 
-def _with_beliefs(trials: pd.DataFrame, learner: Mapping[str, object]) -> pd.DataFrame:
+def _with_beliefs(trials: pd.DataFrame, learner: dict[str, object]) -> pd.DataFrame:
     trials = checked_trials(trials).reset_index(drop=True)
     if "participant_id" not in trials:
         raise InputError("trials needs a participant_id column, even for one participant.")
@@ -95,7 +96,7 @@ def _with_beliefs(trials: pd.DataFrame, learner: Mapping[str, object]) -> pd.Dat
         raise InputError("trials has no rows.")
     own = {name: trials[name] for name in ("p_stop", "expected_ssd") if name in trials}
     if learner or len(own) < 2:
-        trials = add_beliefs(trials, from_keywords(LearnerSettings, learner))
+        trials = add_beliefs(trials, validated(LearnerSettings, learner))
     for name, values in ({} if learner else own).items():
         trials[name] = as_numbers(values, name)
         if trials[name].isna().any():

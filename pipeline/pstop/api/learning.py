@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pstop.api.trial_tables import as_numbers, as_seconds, checked_trials, from_keywords
+from pstop.api.trial_tables import as_numbers, as_seconds, checked_trials
 from pstop.config.behavior import LearnerSettings
+from pstop.config.load import validated
 from pstop.errors import InputError
 from pstop.models.learning import beliefs
 from pstop.models.learning.dbm import Floats, dbm_belief
@@ -26,7 +27,7 @@ def dynamic_belief(
     array([0.25  , 0.2318, 0.2196, 0.2772])
     """
     keywords = {"alpha": alpha, "prior_mean": prior_mean, "prior_scale": prior_scale}
-    learner = from_keywords(LearnerSettings, keywords)
+    learner = validated(LearnerSettings, keywords)
     values = as_numbers(is_stop, "is_stop")
     stops = values == 1
     if (odd := ~stops & (values != 0)).any():
@@ -57,7 +58,7 @@ def expected_delay(
         "delay_prior_variance": delay_prior_variance,
     }
     seconds = as_seconds(delays, "delays")
-    expected = expected_delays(_as_rows(seconds), from_keywords(LearnerSettings, keywords))
+    expected = expected_delays(_as_rows(seconds), validated(LearnerSettings, keywords))
     return expected.reshape(seconds.shape)
 
 
@@ -68,7 +69,7 @@ def add_beliefs(trials: pd.DataFrame, **learner: object) -> pd.DataFrame:
     `stop_signal_delay`. Without `onset`, its rows are taken to be in order of time. The keywords
     are the keys of the `[learner]` settings.
     """
-    return beliefs.add_beliefs(checked_trials(trials), from_keywords(LearnerSettings, learner))
+    return beliefs.add_beliefs(checked_trials(trials), validated(LearnerSettings, learner))
 
 
 def _as_rows(values: np.ndarray) -> np.ndarray:

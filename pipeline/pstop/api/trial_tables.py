@@ -1,33 +1,15 @@
-"""Checking the trial tables and keywords that a notebook passes to the behavioural analyses."""
-
-from collections.abc import Mapping
-from typing import TypeVar
+"""Checking the trial tables and arrays that a notebook passes in."""
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from pydantic import ValidationError
 
-from pstop.config.section import Section
 from pstop.config.vocabulary import OUTCOMES
 from pstop.errors import InputError, suggest
 from pstop.models.learning.dbm import Floats
 from pstop.models.learning.sequences import sequence_numbers
 
 MAX_SECONDS = 60  # a longer response time or delay is in another unit
-
-S = TypeVar("S", bound=Section)
-
-
-def from_keywords(section: type[S], keywords: Mapping[str, object]) -> S:
-    """The settings that these keywords stand for."""
-    for key in keywords.keys() - section.model_fields.keys():
-        raise InputError(f"There is no keyword {key!r}. {suggest(key, section.model_fields)}")
-    try:
-        return section.model_validate(keywords)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise InputError(f"{fault['loc'][0]} is {fault['input']!r}. {fault['msg']}.") from None
 
 
 def as_numbers(values: ArrayLike, name: str) -> Floats:

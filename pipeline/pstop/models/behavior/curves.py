@@ -60,8 +60,9 @@ def _participant_means(trials: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame
 def _densities(go: pd.DataFrame) -> pd.DataFrame:
     """Each person's histogram, up to a time that leaves out only the very slowest responses."""
     codes, people = pd.factorize(go["person"])
-    span = [(0, len(people)), (0, go["response_time"].quantile(0.999))]
-    counts, _, edges = np.histogram2d(codes, go["response_time"], (len(people), _N_RT_BINS), span)
+    times = go["response_time"].to_numpy(float)
+    span = np.array([(0, len(people)), (0, np.quantile(times, 0.999))])
+    counts, _, edges = np.histogram2d(codes.astype(float), times, (len(people), _N_RT_BINS), span)
     density = counts / np.bincount(codes)[:, None] / np.diff(edges)
     bins = np.tile(np.arange(_N_RT_BINS), len(people))
     points = {"person": people.repeat(_N_RT_BINS), "bin": bins, "y": density.ravel()}

@@ -28,12 +28,20 @@ class DelayFilter:
         self.expected = self.expected + gain * np.where(unseen, 0, delay - self.expected)
         self._variance = (1 - gain) * self._variance + self._drift
 
+    def skip(self, n_trials: int) -> None:
+        """Pass several go trials at once."""
+        self._variance = self._variance + n_trials * self._drift
+
 
 def expected_delays(delays: Floats, settings: LearnerSettings) -> Floats:
     """The expected delay before each trial. Both arrays are (sequences, trials)."""
     learner = DelayFilter(settings)
     expected = np.empty(delays.shape[::-1])
-    for trial, delay in enumerate(delays.T):
-        expected[trial] = learner.expected
-        learner.update(delay)
+    done = 0
+    for trial in np.flatnonzero(~np.isnan(delays).all(axis=0)).tolist():
+        learner.skip(trial - done)
+        expected[done : trial + 1] = learner.expected
+        learner.update(delays[:, trial])
+        done = trial + 1
+    expected[done:] = learner.expected
     return expected.T

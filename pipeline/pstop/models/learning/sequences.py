@@ -17,9 +17,11 @@ from pstop.models.learning.learners import LEARNERS
 def sequence_numbers(trials: pd.DataFrame, *, across_runs: bool) -> NDArray[np.intp]:
     """For each row, a number that it shares with the rest of its run, or else of its session."""
     keys = ["participant_id", "session", *([] if across_runs else ["run"])]
-    if present := [key for key in keys if key in trials]:
-        return np.asarray(trials.groupby(present, sort=False, dropna=False).ngroup(), np.intp)
-    return np.zeros(len(trials), np.intp)
+    numbers = np.zeros(len(trials), np.intp)
+    for key in (key for key in keys if key in trials):
+        codes, labels = pd.factorize(trials[key].array, use_na_sentinel=False)
+        numbers, _ = pd.factorize(numbers * len(labels) + codes)
+    return numbers
 
 
 class Sequences:
