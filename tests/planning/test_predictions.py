@@ -45,7 +45,7 @@ def test_ssrt_recovers_the_latency_of_a_race():
 
 def test_verdicts_follow_the_settings_and_not_the_cores():
     late = {"p_stops": [0.1, 0.7], "expected_ssds": [30, 100, 300]}
-    tables = policy_predictions(**QUICK | {"expectation": late})
+    tables = policy_predictions(**QUICK | {"expectation": late}, n_cpus=1)
     verdicts = tables["predictions"].set_index("prediction")["verdict"]
     assert verdicts["Go RT rises with P(stop)"] == "reproduced"
     assert verdicts["Go RT rises with the expected delay"] == "reversed"

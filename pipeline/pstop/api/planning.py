@@ -21,6 +21,7 @@ from pstop.config.planning import (
 )
 from pstop.config.resources import Resources
 from pstop.config.settings import Settings
+from pstop.io.allocation import available_resources
 from pstop.models.power import schedule
 from pstop.models.stopping import participants
 from pstop.models.stopping.policy import Policy, seeded
@@ -68,11 +69,11 @@ def race_model(**keys: float) -> Race:
     return Race(validated(RaceSettings, keys))
 
 
-def policy_predictions(*, n_cpus: int = 1, **keys: Any) -> dict[str, pd.DataFrame]:
+def policy_predictions(*, n_cpus: int | None = None, **keys: Any) -> dict[str, pd.DataFrame]:
     """The tables of `pstop policy` by name, with keys of `[policy]`."""
     from pstop.steps.policy import simulate_predictions
 
-    return simulate_predictions(validated(PolicySettings, keys), Resources(max(n_cpus, 1)))
+    return simulate_predictions(validated(PolicySettings, keys), available_resources(n_cpus))
 
 
 def trial_schedule(*, seed: int = 0, **keys: float) -> pd.DataFrame:
