@@ -69,10 +69,11 @@ def test_a_peak_opens_in_the_viewer_on_the_right_side(results, open_page):
     )
     warm_columns = page.locator(".planes canvas").last.evaluate(
         """canvas => {
-            const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+            const { width, height } = canvas;
+            const { data } = canvas.getContext("2d").getImageData(0, 0, width, height);
             const columns = [];
             for (let i = 0; i < data.length; i += 4)
-                if (data[i] > data[i + 2] + 50) columns.push((i / 4) % canvas.width / canvas.width);
+                if (data[i] > data[i + 2] + 50) columns.push((i / 4) % width / width);
             return columns;
         }"""
     )

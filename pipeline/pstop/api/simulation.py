@@ -1,13 +1,12 @@
 """Simulated studies, for a notebook."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from pstop.config.resources import Resources
 from pstop.config.settings import Settings
+from pstop.io.allocation import available_resources
 from pstop.io.results import read_result
 from pstop.io.simulated import TRUTH
 from pstop.steps import simulate
@@ -30,7 +29,7 @@ def simulate_study(
     simulate.simulate_study(
         Path(bids_dir),
         settings or Settings(),
-        Resources(n_cpus or os.cpu_count() or 1),
+        available_resources(n_cpus),
         source=Path(source) if source else None,
         task=task,
         participants=[participants] if isinstance(participants, str) else participants,

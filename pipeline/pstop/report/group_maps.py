@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pstop.io.maps_summary import GroupSummary, TermSummary
 
 from pstop.io.images import read_volume
+from pstop.io.maps_summary import GroupSummary, TermSummary
 from pstop.io.outputs import Outputs
 from pstop.io.results import read_result
 from pstop.report.slices import Anatomy
@@ -38,8 +38,8 @@ class GroupMap:
 
     @property
     def meaning(self) -> str:
-        text = self.test.description.rstrip(".")
-        return f"{text[0].upper()}{text[1:]}; {self.test.statistic} test, n = {self.test.n:,}."
+        test = self.test
+        return f"The z values are from the {test.statistic} test of {test.description} (n = {test.n:,})."
 
     def read_z(self) -> NDArray[Any]:
         return self._read("statmap", stat="z")

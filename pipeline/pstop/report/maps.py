@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
-from pstop.io.maps_summary import GroupSummary
 
 from pstop.io.atlas import UNLABELLED
 from pstop.io.images import read_volume
+from pstop.io.maps_summary import GroupSummary
 from pstop.report.blocks import Block, Plot, Section, Table
 from pstop.report.group_maps import GroupMap, GroupMaps
 from pstop.report.map_figures import draw_coverage, draw_map
@@ -38,7 +38,8 @@ def maps_section(results: GroupMaps) -> Section:
             caption = f"{each.meaning} Shown at {_threshold(summary)}. Positions are in mm."
             blocks.append(Plot(f"map_{each.key}", caption, draw_map(each, results)))
         blocks.append(_cluster_table(each))
-    return Section("Whole-brain maps", tuple(blocks), tuple(_findings(results)), (summary.methods,))
+    findings, methods = tuple(_findings(results)), (summary.methods,)
+    return Section("Whole-brain maps", tuple(blocks), findings, methods, summary.references)
 
 
 def coverage_blocks(results: GroupMaps) -> tuple[Block, ...]:
@@ -109,7 +110,7 @@ def _direction(each: GroupMap, sign: int) -> str:
     if test.term == "group" and len(test.group_sizes) == 2:
         higher, lower = list(test.group_sizes)[:: 1 if sign > 0 else -1]
         return f"more positive in {higher} than in {lower}"
-    return f"{'positive' if sign > 0 else 'negative'} for {test.term}"
+    return f"{'positive' if sign > 0 else 'negative'} for {test.description}"
 
 
 def _overview(results: GroupMaps) -> Table:

@@ -45,11 +45,13 @@ def draw_roi(name: str, groups: Groups, location: tuple[Cut, Pixels] | None) -> 
     return figure
 
 
-def draw_correlations(panels: list[tuple[str, str, str, Groups]]) -> Figure:
-    """Each panel has a title, its axes' labels, and groups with the columns `x` and `y`."""
-    figure = Figure(figsize=(PAGE_WIDTH, 2.6), layout="constrained")
-    for place, (title, xlabel, ylabel, groups) in enumerate(panels, start=1):
-        axes = figure.add_subplot(1, 3, place, xlabel=xlabel, ylabel=ylabel, title=title)
+def draw_correlations(panels: Mapping[str, Groups]) -> Figure:
+    """A panel for each region, whose groups have the columns `x` and `y`."""
+    figure = Figure(figsize=(max(4.8, 2.4 * len(panels)), 2.5), layout="constrained")
+    row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    row[0].set_ylabel("Stop errors at long delays (%)")
+    for axes, (name, groups) in zip(row, panels.items(), strict=True):
+        axes.set(xlabel="UPE slope on failed stops (% per unit)", title=shortened(name))
         total = sum(map(len, groups.values()))
         for index, rows in enumerate(groups.values()):
             x, y = rows[["x", "y"]].dropna().to_numpy(float).T
@@ -58,7 +60,7 @@ def draw_correlations(panels: list[tuple[str, str, str, Groups]]) -> Figure:
                 ends = np.array([x.min(), x.max()])
                 line = np.polynomial.Polynomial.fit(x, y, 1)(ends)
                 axes.plot(ends, line, color=group_style(index)["color"], lw=1)
-    _add_legend(figure, panels[0][3], "outside upper center")
+    _add_legend(figure, next(iter(panels.values())), "outside upper center")
     return figure
 
 

@@ -4,22 +4,23 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from pstop.io.maps_summary import RoiInfo, RoiSummary
-from pstop.report.roi_tables import RoiTables
+import pandas as pd
 
 from pstop.config.vocabulary import as_label
+from pstop.io.maps_summary import RoiInfo, RoiSummary
 from pstop.io.results import read_result
 from pstop.io.template import sample_nearest
 from pstop.report.blocks import Block, Paragraph, Plot, Section
 from pstop.report.group_maps import GroupMap, GroupMaps
 from pstop.report.map_figures import Cut
 from pstop.report.page import Caution, Heading
-from pstop.report.roi_figures import Groups, draw_roi
+from pstop.report.roi_figures import Groups, draw_correlations, draw_roi
+from pstop.report.roi_tables import CORRELATED, RoiTables
 from pstop.report.slices import Pixels
 from pstop.report.sources import EVERYONE, Sample
 from pstop.report.text import counted, number, position
 
-_MAX_CHOSEN, _MAX_CLUSTERS = 12, 4
+_MAX_CHOSEN, _MAX_CLUSTERS, _MAX_SCATTERS = 12, 4, 3
 _MARK = (213, 94, 0)
 _KEY = (
     "Dots are participants, bars are means, and error bars are one standard error. SS is a "
@@ -31,16 +32,21 @@ _KEY = (
 def rois_section(sample: Sample, maps: GroupMaps) -> Section:
     outputs = sample.study.outputs
     summary = RoiSummary.read(outputs.summary("rois"))
-    tables = RoiTables(outputs, maps.summary.fwe)
+    tables = RoiTables(
+        outputs, sample.study.settings.group_contrasts, sample.levels, maps.summary.fwe
+    )
     plots = _Plots(sample, maps)
     chosen = [roi for roi in summary.rois if roi.independent and roi.name in plots.names]
     blocks = (
         *map(Paragraph, summary.notes),
         *tables.blocks(),
         *_chosen_blocks(chosen, tables, plots),
+        *plots.of_correlations(tables.correlations),
         *_cluster_blocks(maps, plots),
     )
-    return Section("Regions of interest", blocks, tuple(tables.findings()), (summary.methods,))
+    methods = (summary.methods,) if summary.methods else ()
+    findings = tuple(tables.findings())
+    return Section("Regions of interest", blocks, findings, methods, summary.references)
 
 
 class _Plots:
@@ -74,6 +80,27 @@ class _Plots:
             f"{number(row['volume_ul'], 0)} µl. Selected on these same data."
         )
         return Plot(f"cluster_{name}", caption, draw_roi(title, self._groups(name), location))
+
+    def of_correlations(self, correlations: pd.DataFrame) -> Iterator[Plot]:
+        names = list(correlations.sort_values("p")["roi"].unique()[:_MAX_SCATTERS])
+        if not names:
+            return
+        contrast, measure = CORRELATED
+        behaviour = read_result(self._sample.study.outputs.table("behavior"))
+        errors = 100 * behaviour.set_index("participant_id")[measure]
+        panels = {
+            name: {
+                level: people.assign(x=people[contrast], y=errors.reindex(people.index))
+                for level, people in self._groups(name).items()
+            }
+            for name in names
+        }
+        caption = (
+            "Errors on hard trials against the UPE slope on failed stops, in the "
+            f"{counted(len(names), 'region')} with the smallest p, whether or not it is "
+            "significant. Lines are unadjusted fits within groups."
+        )
+        yield Plot("roi_correlations", caption, draw_correlations(panels))
 
     def _groups(self, name: str) -> Groups:
         rows = self._values.iloc[self._rows[name]]

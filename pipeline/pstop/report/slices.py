@@ -16,12 +16,12 @@ Pixels = NDArray[np.uint8]
 
 # Blues against reds and yellows, brighter with size, which the common colour blindnesses keep.
 _ANCHORS = (
-    (190, 255, 255),
+    (90, 255, 255),
     (30, 150, 255),
     (25, 45, 170),
     (165, 15, 20),
     (255, 110, 0),
-    (255, 250, 130),
+    (255, 240, 0),
 )
 COLOURS: Pixels = np.column_stack(
     [
@@ -32,6 +32,7 @@ COLOURS: Pixels = np.column_stack(
 
 _MNI_BOUNDS = ((-78, -112, -76), (78, 78, 88))
 _MARGIN = 6
+_BRIGHTNESS = 0.85  # keeps white matter darker than the brightest colours
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,9 @@ class Anatomy:
     def pixels(self, points: Floats) -> Pixels:
         """Grey on white, as (rows, columns, RGB)."""
         grey = sample_nearest(self.volume, self.grid, points)
-        return np.repeat(np.where(grey > 0, grey, 255)[..., None], 3, axis=-1).astype(np.uint8)
+        return np.repeat(np.where(grey > 0, _BRIGHTNESS * grey, 255)[..., None], 3, axis=-1).astype(
+            np.uint8
+        )
 
 
 def with_overlay(background: Pixels, z: NDArray[Any], limit: float) -> Pixels:

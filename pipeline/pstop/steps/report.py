@@ -9,12 +9,15 @@ from pstop.report.behavior import behavior_section
 from pstop.report.blocks import Block, Paragraph, Section
 from pstop.report.design import design_section
 from pstop.report.figures import figure_style
+from pstop.report.group_maps import GroupMaps
+from pstop.report.maps import coverage_blocks, maps_section
 from pstop.report.methods import methods_section
 from pstop.report.motion import motion_section
 from pstop.report.page import Page, Points, write_page
 from pstop.report.participants import participants_section, state_sample
 from pstop.report.prediction import prediction_section
 from pstop.report.quality import QualityPages
+from pstop.report.rois import rois_section
 from pstop.report.sources import Sample, VisitRecord
 from pstop.steps.cohort import load_cohort
 from pstop.steps.job import Job
@@ -31,11 +34,12 @@ def build_report(job: Job, visits: Sequence[Visit]) -> None:
     for done, record in enumerate(sample.records, start=1):
         job.writer.write_text(record.outputs.quality_page, pages.render(record))
         job.progress("Writing quality pages", done, len(visits))
+    dataset = study.bids_dir.resolve().name
     with figure_style():
         sections = _sections(sample)
         page = Page(
             "Stop-signal analysis",
-            f"Dataset “{study.bids_dir.resolve().name}”, task {study.task}. Made by pstop {pstop_version()}.",
+            f"Dataset “{dataset}”, task “{study.task}”. Made by pstop {pstop_version()}.",
             [_findings(sample, sections), *sections, methods_section(sample, sections)],
             banner,
         )
@@ -58,10 +62,6 @@ def _load_sample(study: Study, visits: Sequence[Visit]) -> Sample:
 
 def _sections(sample: Sample) -> list[Section]:
     study = sample.study
-    if _has_run(study, "group"):
-        from pstop.report.group_maps import GroupMaps
-        from pstop.report.maps import coverage_blocks, maps_section
-        from pstop.report.rois import rois_section
     maps = GroupMaps(study.outputs) if _has_run(study, "group") else None
     sections = (
         participants_section(sample),
