@@ -33,13 +33,14 @@ class GroupSettings(Section):
     variances: Literal["unequal", "equal"] = "unequal"
     weighting: Literal["none", "precision"] = "none"
     mask: SettingsPath | None = None
-    min_coverage: Annotated[float, Field(ge=0.5, le=1)] = 0.9
+    min_coverage: Annotated[float, Field(ge=0.5, le=1)] = 0.8
     correction: Correction = "cluster_size"
     voxel_p: Annotated[float, Field(gt=0, le=0.1)] = 0.001
     fwe: Probability = 0.05
     min_cluster_ul: PositiveFloat | None = None
     smoothness: Annotated[float, Field(gt=0, le=100)] | Autocorrelation | None = None
     connectivity: Literal["faces", "edges", "corners"] = "faces"
+    resampling: Literal["auto", "signs", "labels"] = "auto"
     permutations: Annotated[int, Field(ge=1, le=MAX_DRAWS)] = 5000
     seed: Annotated[int, Field(ge=0)] = 0
 
@@ -51,6 +52,8 @@ class GroupSettings(Section):
                 raise ValueError(f"{key} names a value twice; remove one")
         if stray := set(self.categorical) - set(self.covariates):
             raise ValueError(f"categorical names {min(stray)!r}; add it to covariates as well")
+        if self.resampling == "labels" and self.weighting != "none":
+            raise ValueError("weighted participants cannot swap labels; remove resampling")
         if self.correction == "fixed_volume" and self.min_cluster_ul is None:
             raise ValueError("correction = 'fixed_volume' needs min_cluster_ul; set it")
         return self

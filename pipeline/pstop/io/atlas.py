@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pstop.io.images import Grid, read_volume
+from pstop.io.maps import is_inside, to_indices
 
 UNLABELLED = "Unlabelled"
 _REACH_MM = 5  # the atlas has 1 mm voxels and leaves out white matter and sulci
@@ -28,11 +29,10 @@ def label_coordinates(xyz: ArrayLike) -> list[str]:
     steps = np.indices([2 * _REACH_MM + 1] * 3).reshape(3, -1).T - _REACH_MM
     distances = np.linalg.norm(steps, axis=1)
     steps = steps[np.argsort(distances, kind="stable")[: np.sum(distances <= _REACH_MM)]]
-    inverse = np.linalg.inv(grid.affine)
     labels = []
-    for centre in np.rint(points @ inverse[:3, :3].T + inverse[:3, 3]).astype(int):
+    for centre in to_indices(points, grid):
         near = centre + steps
-        found = regions[tuple(near[((near >= 0) & (near < grid.shape)).all(axis=1)].T)]
+        found = regions[tuple(near[is_inside(near, grid)].T)]
         labels.append(names[int(found[found > 0][0])] if found.any() else UNLABELLED)
     return labels
 

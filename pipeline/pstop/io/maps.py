@@ -1,5 +1,7 @@
 """Participants' maps as rows of voxels, in the order of `volume[mask]`."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -40,9 +42,34 @@ def read_on_grid(path: Path, grid: Grid) -> NDArray[Any]:
     return volume
 
 
+def common_grid(grids: Mapping[str, Grid]) -> Grid:
+    """The grid of some named images. One that differs from most is refused by name."""
+    usual = Counter(map(str, grids.values())).most_common(1)[0][0]
+    common = next(grid for grid in grids.values() if str(grid) == usual)
+    for name, grid in grids.items():
+        check_grid(name, grid, common)
+    return common
+
+
 def check_grid(name: str, found: Grid, expected: Grid) -> None:
     if not found.matches(expected):
         raise InputError(
             f"{name} is on another voxel grid: {found}, where the others have {expected}. "
-            "Resample it to that grid, or leave the participant out."
+            "Resample it to that grid, or leave it out."
         )
+
+
+def to_millimetres(indices: NDArray[Any], grid: Grid) -> NDArray[np.float64]:
+    """The positions of voxels given as (voxels, 3)."""
+    return np.asarray(indices @ grid.affine[:3, :3].T + grid.affine[:3, 3])
+
+
+def to_indices(positions: NDArray[Any], grid: Grid) -> NDArray[np.intp]:
+    """The nearest voxel to each position, which may lie outside the grid."""
+    inverse = np.linalg.inv(grid.affine)
+    # Halves always round up: rounding them to even would stripe a resampled mask.
+    return np.asarray(np.floor(positions @ inverse[:3, :3].T + inverse[:3, 3] + 0.500001), np.intp)
+
+
+def is_inside(indices: NDArray[np.intp], grid: Grid) -> NDArray[np.bool_]:
+    return np.asarray(((indices >= 0) & (indices < grid.shape)).all(axis=1))

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pstop.io.participants import read_participants
 
 from pstop.errors import InputError, suggest
 from pstop.io.images import Grid, read_header
-from pstop.io.maps import Voxels, check_grid, read_on_grid
-from pstop.io.results import read_result
+from pstop.io.maps import Voxels, common_grid, read_on_grid
+from pstop.io.participants import read_participants
 from pstop.io.study import Study, Visit
 from pstop.io.summaries import Exclusion, FitSummary, TrialsSummary
 from pstop.models.group.levels import ordered_levels
@@ -47,21 +47,6 @@ class Cohort:
     exclusions: pd.DataFrame
     members: dict[str, list[_Member]]
 
-    def trials(self) -> pd.DataFrame:
-        """All included trials, with `participant_id` and `session` in front."""
-        visits = [member.visit for members in self.members.values() for member in members]
-        tables = [read_result(self.study.outputs_of(visit).trials) for visit in visits]
-        if not tables:
-            raise InputError("Every participant is excluded. See group/exclusions.tsv for why.")
-        lengths = [len(table) for table in tables]
-        labels = pd.DataFrame(
-            [(visit.participant_id, visit.session) for visit in visits],
-            columns=["participant_id", "session"],
-            dtype="str",
-        )
-        labels = labels.loc[labels.index.repeat(lengths)].reset_index(drop=True)
-        return pd.concat([labels, pd.concat(tables, ignore_index=True)], axis=1)
-
     @cached_property
     def grid(self) -> Grid:
         """The grid of the maps. A participant on another one than most is refused by name."""
@@ -72,12 +57,7 @@ class Cohort:
         ]
         if not paths:
             raise InputError("No participant has maps. See group/exclusions.tsv for why.")
-        grids = [read_header(path).grid for path in paths]
-        usual = Counter(map(str, grids)).most_common(1)[0][0]
-        common = next(grid for grid in grids if str(grid) == usual)
-        for path, grid in zip(paths, grids, strict=True):
-            check_grid(str(path), grid, common)
-        return common
+        return common_grid({str(path): read_header(path).grid for path in paths})
 
     def ids_with(self, contrast: str) -> list[str]:
         return [person for person in self.members if self._weighted_visits(person, contrast)]
@@ -87,17 +67,21 @@ class Cohort:
         paths = [self.study.outputs_of(member.visit).mask for member in self.members[person]]
         return np.asarray(np.logical_and.reduce([read_on_grid(p, self.grid) > 0 for p in paths]))
 
-    def read_map(
-        self, contrast: str, person: str, voxels: Voxels, stat: str = "effect"
+    def read_person(
+        self, person: str, contrasts: Sequence[str], voxels: Voxels, stat: str = "effect"
     ) -> NDArray[np.float32]:
-        """One person's effect or its variance, NaN outside that person's mask."""
-        row = np.zeros(len(voxels), np.float32)
-        for visit, weight in self._weighted_visits(person, contrast):
-            path = self.study.outputs_of(visit).statmap(contrast, stat)
-            scale = weight**2 if stat == "variance" else weight
-            row += scale * voxels.take(read_on_grid(path, self.grid))
-        row[~voxels.take(self.read_mask(person))] = np.nan
-        return row
+        """Effects or their variances as (contrasts, voxels); NaN where the person has none."""
+        rows = np.full((len(contrasts), len(voxels)), np.nan, np.float32)
+        for index, contrast in enumerate(contrasts):
+            parts = [
+                (weight**2 if stat == "variance" else weight)
+                * voxels.take(self._read_statmap(visit, contrast, stat))
+                for visit, weight in self._weighted_visits(person, contrast)
+            ]
+            if parts:
+                rows[index] = sum(parts)
+        rows[:, ~voxels.take(self.read_mask(person))] = np.nan
+        return rows
 
     def read_maps(
         self, contrast: str, ids: Sequence[str], mask: NDArray[np.bool_]
@@ -106,8 +90,11 @@ class Cohort:
         voxels = Voxels(mask)
         maps = np.empty((len(ids), len(voxels)), np.float32)
         for row, person in enumerate(ids):
-            maps[row] = self.read_map(contrast, person, voxels)
+            maps[row] = self.read_person(person, [contrast], voxels)[0]
         return maps
+
+    def _read_statmap(self, visit: Visit, contrast: str, stat: str) -> NDArray[Any]:
+        return read_on_grid(self.study.outputs_of(visit).statmap(contrast, stat), self.grid)
 
     def _weighted_visits(self, person: str, contrast: str) -> list[tuple[Visit, float]]:
         visits = [m.visit for m in self.members[person] if m.fit and contrast in m.fit.contrasts]
@@ -133,7 +120,8 @@ def load_cohort(study: Study, visits: Sequence[Visit], *, imaging: bool) -> Coho
 
 def write_exclusions(job: Job, visits: Sequence[Visit]) -> None:
     """List all that is left out, using the first-level fits where they exist."""
-    table = _assemble(job.study, visits, uses_fits=True).exclusions
+    # Without a space, any fits on disk are left from other settings.
+    table = _assemble(job.study, visits, uses_fits=job.study.space is not None).exclusions
     job.writer.write_table(job.study.outputs.table("exclusions"), table, _EXCLUSION_COLUMNS)
 
 
@@ -157,9 +145,7 @@ class _Log:
 
 def _assemble(study: Study, visits: Sequence[Visit], uses_fits: bool) -> Cohort:
     log = _Log()
-    listed = read_participants(study.bids_dir).astype("str")
-    if "participant_id" not in listed:
-        listed = pd.DataFrame({"participant_id": pd.Series(dtype="str")})
+    listed = read_participants(study.bids_dir)
     _log_absent(study, visits, list(listed["participant_id"]), log)
     members = _included_visits(study, visits, uses_fits, log)
     people = pd.DataFrame({"participant_id": pd.Series(sorted(members), dtype="str")})

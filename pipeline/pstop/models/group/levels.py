@@ -1,7 +1,7 @@
 """The levels of a categorical column."""
 
+import re
 from collections.abc import Sequence
-from itertools import pairwise
 
 import pandas as pd
 
@@ -17,10 +17,11 @@ def ordered_levels(column: pd.Series, wanted: Sequence[str] | None = None) -> tu
     found = sorted(column.dropna().unique(), key=lambda level: (level.casefold(), level))
     if not found:
         raise InputError(f"The column {column.name!r} has no values. Fill it, or choose another.")
-    for first, second in pairwise(found):
-        if first.casefold() == second.casefold():
+    spellings: dict[str, str] = {}
+    for level in found:
+        if (first := spellings.setdefault(_loosely(level), level)) != level:
             raise InputError(
-                f"The column {column.name!r} holds both {first!r} and {second!r}. "
+                f"The column {column.name!r} holds both {first!r} and {level!r}. "
                 "Spell each level in one way."
             )
     for level in wanted or ():
@@ -30,3 +31,8 @@ def ordered_levels(column: pd.Series, wanted: Sequence[str] | None = None) -> tu
                 + suggest(level, found)
             )
     return tuple(wanted or found)
+
+
+def _loosely(level: str) -> str:
+    """Without case, spaces, a final period or a final `.0`."""
+    return re.sub(r"\s|\.0*$", "", level.casefold())

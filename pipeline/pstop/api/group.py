@@ -1,0 +1,229 @@
+"""Group inference on any maps."""
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from nibabel.nifti1 import Nifti1Image
+from nibabel.spatialimages import SpatialImage
+from numpy.typing import NDArray
+
+from pstop.config.group import GroupSettings
+from pstop.config.load import validated
+from pstop.errors import InputError, suggest
+from pstop.io.allocation import available_resources
+from pstop.io.atlas import is_mni
+from pstop.io.images import Grid, read_header, read_volume
+from pstop.io.maps import Voxels, check_grid, common_grid, to_millimetres
+from pstop.io.maps_summary import TermSummary
+from pstop.models.group.design import GroupDesign, build_design
+from pstop.models.group.inference import Search, infer
+from pstop.models.group.levels import ordered_levels
+from pstop.steps.first_level_maps import worker_threads
+from pstop.steps.group_design import design_table
+from pstop.steps.group_results import TermResult, power_note
+from pstop.steps.group_sample import Loader
+from pstop.steps.job import no_progress
+
+Image = SpatialImage | str | Path
+
+_MNI_CENTRE = (0, -18)  # x and y at the middle of the usual MNI grids
+
+
+@dataclass(frozen=True)
+class GroupResult:
+    """One term. Voxels that were not tested hold 0, and 1 in `p`."""
+
+    z: Nifti1Image
+    statistic: Nifti1Image  # t or F
+    effect: Nifti1Image | None  # None for an F test
+    p: Nifti1Image  # corrected
+    thresholded: Nifti1Image
+    cluster_numbers: Nifti1Image
+    clusters: pd.DataFrame
+    peaks: pd.DataFrame
+    null: NDArray[np.float64] | None  # the largest size, mass, TFCE or |z| of each draw
+    summary: TermSummary
+    terms: tuple[str, ...]  # all that the design offers
+    notes: tuple[str, ...]
+
+
+def group_inference(
+    maps: Mapping[str, Image],
+    participants: pd.DataFrame,
+    *,
+    mask: Image,
+    group: str | None = None,
+    covariates: Sequence[str] = (),
+    term: str = "mean",
+    voxel_p: float = 0.001,
+    fwe: float = 0.05,
+    permutations: int = 5000,
+    seed: int = 0,
+    n_cpus: int | None = None,
+    mem_gb: float | None = None,
+    variance_maps: Mapping[str, Image] | None = None,
+    zero_is_missing: bool = True,
+    space: str | None = None,
+    contrast: str = "map",
+    **settings: Any,
+) -> GroupResult:
+    """Test one term: "mean", "group", a pair such as "aMinusB", or a covariate.
+
+    `maps` goes from `participant_id` to an image. NaN marks a missing voxel, and so does an exact
+    zero unless `zero_is_missing` is false. `variance_maps` turns on precision weighting.
+    `settings` are further keys of `[group]`, such as `levels`, `correction` or `variances`.
+    Peaks get labels if `space`, or else the mask and the file names, show MNI space.
+    """
+    keys = {"voxel_p": voxel_p, "fwe": fwe, "permutations": permutations, "seed": seed}
+    names = [covariates] if isinstance(covariates, str) else list(covariates)
+    options = _options(keys | settings | {"column": group, "covariates": names}, variance_maps)
+    images = {"effect": _by_id(maps), "variance": _by_id(variance_maps or {})}
+    design, notes = _design(participants, images["effect"], options)
+    tested = design.term("group" if term == group else term)
+    grid, voxels = _search_space(images, design.ids, mask, bool(variance_maps))
+
+    def read(person: str, stat: str) -> NDArray[np.float32]:
+        values = voxels.take(_values(images[stat][person])).astype(np.float32)
+        return np.where(values == 0, np.float32("nan"), values) if zero_is_missing else values
+
+    search = Search(voxels.mask, grid.voxel_sizes, grid.voxel_volume, options)
+    resources = available_resources(n_cpus, mem_gb)
+    with worker_threads(resources) as pool:
+        loader = Loader(pool, resources, None, no_progress)
+        with loader.sample(contrast, read, design, len(voxels), options) as sample:
+            found = infer(sample, tested, search, loader.workers(term))
+    has_labels = is_mni(space or _space_of(images["effect"][design.ids[0]], grid))
+    return _result(TermResult(contrast, design, found, search, grid, has_labels), notes)
+
+
+def _options(keys: dict[str, Any], variance_maps: Mapping[str, Image] | None) -> GroupSettings:
+    if unused := {"contrasts", "sessions"} & set(keys):
+        raise InputError(f"group_inference takes one map per person. Remove {min(unused)}.")
+    options = validated(
+        GroupSettings, {"weighting": "precision" if variance_maps else "none"} | keys
+    )
+    if options.weighting == "precision" and not variance_maps:
+        raise InputError("Precision weighting needs first-level variances. Give variance_maps.")
+    if options.levels and not options.column:
+        raise InputError("levels needs group, the column of participants that holds them.")
+    return options
+
+
+def _id(label: object) -> str:
+    return str(label).removeprefix("sub-")
+
+
+def _by_id(maps: Mapping[str, Image]) -> dict[str, Image]:
+    if not isinstance(maps, Mapping):
+        raise InputError("Give the maps as a dict from participant_id to an image or a path.")
+    by_id = {_id(label): image for label, image in maps.items()}
+    if len(by_id) < len(maps):
+        raise InputError("Two maps are for the same participant. Give one map per person.")
+    return by_id
+
+
+def _design(
+    participants: pd.DataFrame, maps: Mapping[str, Image], options: GroupSettings
+) -> tuple[GroupDesign, list[str]]:
+    column = options.column
+    for name in ("participant_id", *([column] if column else []), *options.covariates):
+        if name not in participants:
+            choices = map(str, participants.columns)
+            raise InputError(f"participants has no column {name!r}. {suggest(name, choices)}")
+    ids = participants["participant_id"].map(_id)
+    if ids.duplicated().any():
+        twice = ids[ids.duplicated()].iloc[0]
+        raise InputError(f"participants has two rows for {twice}. Keep one row per person.")
+    if unlisted := sorted(set(maps) - set(ids)):
+        raise InputError(
+            f"participants has no row for the map of {unlisted[0]}. Add it, or remove the map."
+        )
+    people = participants.assign(participant_id=ids)[ids.isin(list(maps))]
+    levels: tuple[str, ...] = ()
+    if column:
+        people = people.assign(group=_as_text(people[column]))
+        levels = ordered_levels(people["group"].rename(column), options.levels)
+        people = people[people["group"].isin(levels)]
+    table = design_table(people, options.covariates, options.categorical)
+    design = build_design(
+        table,
+        levels if len(levels) > 1 else (),
+        options.covariates,
+        pools_variances=options.variances == "equal",
+    )
+    left_out = ", ".join(sorted(set(ids) - set(design.ids)))
+    return design, [f"Left out for want of a map, group or covariate: {left_out}."] * bool(left_out)
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    text = column.convert_dtypes().astype("str").str.strip()
+    return text.mask(text.isin(["", "n/a"]))
+
+
+def _search_space(
+    images: dict[str, dict[str, Image]], ids: Sequence[str], mask: Image, is_weighted: bool
+) -> tuple[Grid, Voxels]:
+    grids = {}
+    for stat in ("effect", "variance")[: 1 + is_weighted]:
+        for person in ids:
+            name = f"The {stat} map of sub-{person}"
+            grids[name] = _grid(images[stat].get(person), name)
+    grid = common_grid(grids)
+    check_grid("The mask", _grid(mask, "The mask"), grid)
+    voxels = Voxels(_values(mask) > 0)
+    if not len(voxels):
+        raise InputError("The mask is empty. Give one with positive values inside the brain.")
+    return grid, voxels
+
+
+def _grid(image: Image | None, name: str) -> Grid:
+    if isinstance(image, str | Path):
+        return read_header(Path(image)).grid
+    if not isinstance(image, SpatialImage) or image.shape[3:] not in ((), (1,)) or image.ndim < 3:
+        raise InputError(f"{name} is not a 3D image. Give a nibabel image or a path.")
+    x, y, z = image.shape[:3]
+    return Grid((x, y, z), np.asarray(image.affine))
+
+
+def _values(image: Image) -> NDArray[Any]:
+    if isinstance(image, str | Path):
+        return read_volume(Path(image))[0]
+    return np.asanyarray(image.dataobj).reshape(image.shape[:3])
+
+
+def _space_of(image: Image, grid: Grid) -> str | None:
+    path = image if isinstance(image, str | Path) else image.get_filename() or ""
+    if named := re.search(r"(?:^|_)space-([A-Za-z0-9]+)", Path(path).name):
+        return named[1]
+    centre = to_millimetres((np.array(grid.shape) - 1) / 2, grid)
+    return "MNI" if np.allclose(centre[:2], _MNI_CENTRE, atol=2.5) else None
+
+
+def _result(found: TermResult, notes: list[str]) -> GroupResult:
+    summary = found.summary()
+    if note := power_note(summary, found.search.settings.fwe):
+        warnings.warn(note, stacklevel=3)
+        notes.append(note)
+    if not found.is_mni:
+        notes.append('Peaks have no labels. If the maps are in MNI space, pass space="MNI".')
+    images = {name: Nifti1Image(v, found.grid.affine) for name, v in found.volumes().items()}
+    return GroupResult(
+        z=images["z"],
+        statistic=images[summary.statistic],
+        effect=images.get("effect"),
+        p=images["p"],
+        thresholded=images["thresholded"],
+        cluster_numbers=images["clusters"],
+        clusters=found.clusters(),
+        peaks=found.peaks.reset_index(drop=True),
+        null=found.inference.null,
+        summary=summary,
+        terms=tuple(term.name for term in found.design.terms),
+        notes=tuple(notes),
+    )

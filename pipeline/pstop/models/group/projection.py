@@ -1,0 +1,149 @@
+"""Each voxel's own least-squares problem, reduced to a few coordinates.
+
+A voxel has its own weights: zero for a person with no data there, and otherwise one or that
+person's precision. Within each variance stratum the weighted design spans a few dimensions.
+A test statistic depends on the data only through their coordinates in those dimensions and
+each stratum's sum of squares, and a draw changes nothing else.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pstop.models.group.design import GroupDesign, Term
+
+Array = NDArray[np.float64]
+
+_VANISHED = 1e-8
+_MIN_STRATUM_DF = 0.25
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Voxels made ready to test one term. The first axis of every array is the voxel."""
+
+    strata: list[slice]  # of people
+    bounds: NDArray[np.int64]  # stratum s has coordinates bounds[s]:bounds[s + 1]
+    bases: list[Array]  # (voxels, coordinates, people) for each stratum
+    columns: Array  # the orthonormal design in coordinates, tested columns last
+    rank: int  # the number of tested columns
+    df: Array  # (voxels, strata)
+    spreads: Array  # (voxels, strata, rank, rank): the estimate's covariance per unit variance
+    residuals: Array  # (voxels, people), under the null hypothesis, with unit sum of squares
+    scale: Array  # the length that those residuals had
+    column_length: Array  # of the last tested column, after the nuisance is taken out
+    is_testable: NDArray[np.bool_]
+
+    @property
+    def coordinate_slices(self) -> list[slice]:
+        return [slice(*ends) for ends in pairwise(self.bounds.tolist())]
+
+    def coordinates(self) -> Array:
+        return _coordinates(self.bases, self.strata, self.residuals)
+
+    def sums_of_squares(self) -> Array:
+        return np.add.reduceat(self.residuals**2, [rows.start for rows in self.strata], axis=1)
+
+    def model_residuals(self) -> Array:
+        """What the whole model leaves, on the scale of `residuals`."""
+        return _without(self.residuals, self.columns, self.bases, self.strata)
+
+
+def project(
+    values: NDArray[np.floating],
+    design: GroupDesign,
+    term: Term,
+    precisions: NDArray[np.floating] | None = None,
+    min_coverage: float = 0.0,
+) -> Projection:
+    """From (voxels, people), NaN where a person has no data."""
+    is_present = np.isfinite(values)
+    weights = is_present if precisions is None else np.where(is_present, precisions, 0)
+    # Voxels where everyone has weight one share the first pattern, and its algebra.
+    is_special = (weights != 1).any(axis=1)
+    pattern = np.cumsum(is_special) * is_special
+    roots = np.sqrt(np.vstack([np.ones(values.shape[1]), weights[is_special]]))
+    bases, columns, lengths = weighted_design(roots, design, design.columns_for(term))
+    bounds = np.cumsum([0, *(basis.shape[1] for basis in bases)])
+    counts = np.add.reduceat(roots > 0, [rows.start for rows in design.strata], axis=1, dtype=int)
+    df = counts - np.add.reduceat((columns**2).sum(axis=1), bounds[:-1], axis=1)
+    tested = columns[:, -term.rank :]
+    spreads = np.stack([tested[..., a:b] @ tested[..., a:b].mT for a, b in pairwise(bounds)], 1)
+    is_testable = (
+        (lengths[:, -term.rank :] > 0).all(axis=1)
+        & (df > _MIN_STRATUM_DF).all(axis=1)
+        & _is_covered(roots > 0, design, min_coverage)
+    )[pattern]
+
+    weighted = np.where(is_present, values, 0).astype(np.float64)
+    weighted[is_special] *= roots[1:]
+    bases, columns = [basis[pattern] for basis in bases], columns[pattern]
+    residuals = _without(weighted, columns[:, : -term.rank], bases, design.strata)
+    scale = np.sqrt(np.vecdot(residuals, residuals))
+    # A voxel that is the same in everyone has nothing to test against.
+    varies = np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
+    is_testable &= varies & (scale > 1e-12 * np.sqrt(np.vecdot(weighted, weighted)))
+    residuals *= np.divide(1, scale, out=np.zeros_like(scale), where=is_testable)[:, None]
+    return Projection(
+        design.strata, bounds, bases, columns, term.rank, np.maximum(df, _MIN_STRATUM_DF)[pattern],
+        spreads[pattern], residuals, scale, lengths[pattern, -1], is_testable,
+    )  # fmt: skip
+
+
+def weighted_design(
+    roots: Array, design: GroupDesign, columns: Array
+) -> tuple[list[Array], Array, Array]:
+    """For each row of root weights: the strata's bases, the orthonormal columns, their lengths."""
+    bases, blocks = [], []
+    for rows, span in zip(design.strata, design.spans, strict=True):
+        weighted_span = roots[:, None, rows] * span
+        bases.append(orthonormalise(weighted_span)[0])
+        blocks.append((columns[:, rows] @ span.T) @ (weighted_span @ bases[-1].mT))
+    return bases, *orthonormalise(np.concatenate(blocks, axis=2))
+
+
+def orthonormalise(rows: Array) -> tuple[Array, Array]:
+    """Gram-Schmidt on (sets, rows, length), and each row's length beyond the earlier ones.
+
+    A row that adds nothing becomes zero, where a batched QR would invent a direction for it.
+    """
+    result = np.empty_like(rows)
+    lengths = np.empty(rows.shape[:2])
+    sizes = np.sqrt(np.vecdot(rows, rows))
+    floors = np.maximum(_VANISHED * sizes, 1e-13 * sizes.max(axis=1, keepdims=True))
+    for index in range(rows.shape[1]):
+        row, earlier = rows[:, index], result[:, :index]
+        if index:
+            row = row - _combine(np.vecdot(earlier, row[:, None]), earlier)
+        length = np.sqrt(np.vecdot(row, row))
+        is_new = length > floors[:, index]
+        lengths[:, index] = length * is_new
+        result[:, index] = row * (is_new / np.where(is_new, length, 1))[:, None]
+    return result, lengths
+
+
+def _is_covered(
+    is_present: NDArray[np.bool_], design: GroupDesign, min_coverage: float
+) -> NDArray[np.bool_]:
+    """Enough of the sample, and at least half of each group."""
+    halves = [is_present[:, rows].mean(axis=1) >= 0.5 for rows in design.groups]
+    return np.asarray(np.all([is_present.mean(axis=1) >= min_coverage - 1e-9, *halves], axis=0))
+
+
+def _coordinates(bases: list[Array], strata: list[slice], values: Array) -> Array:
+    pairs = zip(bases, strata, strict=True)
+    return np.hstack([np.vecdot(basis, values[:, None, rows]) for basis, rows in pairs])
+
+
+def _without(values: Array, columns: Array, bases: list[Array], strata: list[slice]) -> Array:
+    """The residuals of `values` after a fit of orthonormal `columns`."""
+    coordinates = _coordinates(bases, strata, values)
+    fitted = _combine(np.vecdot(columns, coordinates[:, None]), columns)
+    parts = np.split(fitted, np.cumsum([basis.shape[1] for basis in bases[:-1]], dtype=int), axis=1)
+    return values - np.hstack([_combine(*pair) for pair in zip(parts, bases, strict=True)])
+
+
+def _combine(amounts: Array, rows: Array) -> Array:
+    return np.asarray(np.einsum("vk,vkn->vn", amounts, rows))

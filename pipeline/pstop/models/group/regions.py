@@ -1,0 +1,88 @@
+"""Tests on one value per person and region, with the statistic that the maps use."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from pstop.models.group.design import GroupDesign, Term
+from pstop.models.group.projection import Array, project
+from pstop.models.group.statistic import Observed, observe
+
+_CONFIDENCE = 0.95
+
+# The signs of the P(stop) slope on go trials, of that on stop trials, and of stop minus go.
+_SIGNATURES = {
+    "UPE": (1, -1, None),
+    "negative UPE": (-1, 1, None),
+    "SPE": (-1, -1, 1),
+    "negative SPE": (1, 1, -1),
+}
+
+
+def estimate_term(values: Array, design: GroupDesign, term: Term) -> dict[str, NDArray[np.generic]]:
+    """Columns of results from (regions, people), NaN where a person has no value."""
+    found = observe(project(values, design, term))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        se = found.effect / found.statistic
+    margin = se * special.stdtrit(found.df, (1 + _CONFIDENCE) / 2)
+    size, kind = _effect_size(found, design, term, np.isfinite(values).sum(axis=1))
+    return {
+        "estimate": found.effect,
+        "se": se,
+        "ci_low": found.effect - margin,
+        "ci_high": found.effect + margin,
+        "effect_size": size,
+        "effect_size_type": np.full(len(values), kind),
+        "statistic": found.statistic,
+        "df_term": np.full(len(values), term.rank),
+        "df": found.df,
+        "p": found.p(term.rank),
+    }
+
+
+def correlate(values: Array, design: GroupDesign) -> dict[str, Array]:
+    """The partial correlation of each region with the design's last column."""
+    found = observe(project(values, design, design.terms[-1]))
+    r = _partial_r(found)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        centre = np.arctanh(r)
+        margin = special.ndtri((1 + _CONFIDENCE) / 2) / np.sqrt(found.df.round() - 1)
+        low, high = np.tanh(centre - margin), np.tanh(centre + margin)
+    return {"r": r, "ci_low": low, "ci_high": high, "p": found.p(1)}
+
+
+def match_signatures(estimates: Array, p: Array) -> tuple[list[str], Array]:
+    """The pattern that each row's signs fit, and the p-value of that conjunction.
+
+    The columns are the go slope, the stop slope, and stop minus go. The p-values are two-sided,
+    which pays for choosing the pattern after seeing the signs.
+
+    >>> match_signatures(np.array([[2, -3, -1.0]]), np.array([[0.01, 0.03, 0.5]]))
+    (['UPE'], array([0.03]))
+    """
+    patterns = np.full(len(estimates), "none", object)
+    conjunction = np.where(np.isnan(p[:, :2]).any(axis=1), np.nan, 1.0)
+    for name, signs in _SIGNATURES.items():
+        needed = [sign for sign in signs if sign]
+        fits = (np.sign(estimates[:, : len(needed)]) == needed).all(axis=1)
+        patterns[fits] = name
+        conjunction[fits] = p[fits, : len(needed)].max(axis=1)
+    return patterns.tolist(), conjunction
+
+
+def _effect_size(
+    found: Observed, design: GroupDesign, term: Term, n: NDArray[np.intp]
+) -> tuple[Array, str]:
+    if term.rank > 1:
+        explained = found.statistic * term.rank
+        return explained / (explained + found.df), "partial eta squared"
+    if term.weights[:, len(design.sizes) :].any():
+        return _partial_r(found), "partial r"
+    df = n - design.matrix.shape[1]
+    with np.errstate(invalid="ignore"):
+        unbias = np.exp(special.gammaln(df / 2) - special.gammaln((df - 1) / 2)) / np.sqrt(df / 2)
+    return np.where(df > 1, unbias * found.effect / found.sd, np.nan), "Hedges g"
+
+
+def _partial_r(found: Observed) -> Array:
+    return np.asarray(found.statistic / np.sqrt(found.statistic**2 + found.df))

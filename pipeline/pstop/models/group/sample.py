@@ -1,0 +1,136 @@
+"""A design with its maps, worked through in tiles of voxels and batches of draws.
+
+Tiles and batches have sizes that follow from the data alone. Cores and memory decide only how
+many are in hand at once, so they cannot change a result, even by rounding.
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pstop.models.group.arrangements import Arrangements
+from pstop.models.group.clusters import Excursions
+from pstop.models.group.design import GroupDesign, Term
+from pstop.models.group.draws import Hits, TileDraws
+from pstop.models.group.projection import Array, Projection, project
+from pstop.models.group.statistic import Observed, observe
+
+_TILE_COORDINATES = 2048  # voxels times coordinates: a batch of draws then stays in the cache
+_TILE_VALUES = 1_500_000
+_BATCH_DRAWS = 256
+_BATCH_HITS = 2_000_000
+_BYTES_PER_HIT = 7
+
+
+class Rows(Protocol):
+    """A (voxels, people) array, in memory or not, that can be sliced by voxel."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, voxels: slice, /) -> NDArray[Any]: ...
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Threads, the memory that draws may fill, and whom to tell how many draws are done."""
+
+    pool: Executor
+    spare_bytes: float = 5e8
+    progress: Callable[[int, int], None] = lambda _done, _total: None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Values are NaN where a person has no data; people are in the order of `design.ids`."""
+
+    design: GroupDesign
+    values: Rows
+    precisions: Rows | None = None
+    min_coverage: float = 0.0
+
+    def project(self, tile: slice, term: Term) -> Projection:
+        precisions = None if self.precisions is None else self.precisions[tile]
+        return project(self.values[tile], self.design, term, precisions, self.min_coverage)
+
+    def observe(self, term: Term, workers: Workers) -> Observed:
+        tiles = voxel_tiles(len(self.values), self.design)
+        return Observed.join(
+            list(workers.pool.map(lambda tile: observe(self.project(tile, term)), tiles))
+        )
+
+    def null_maxima(
+        self,
+        term: Term,
+        arrangements: Arrangements,
+        p: float,
+        measure: Callable[[Excursions], NDArray[Any]],
+        workers: Workers,
+    ) -> Array:
+        """For each arrangement, the largest `measure` among the voxels with a p below `p`."""
+        tiles = voxel_tiles(len(self.values), self.design)
+        maxima: list[Array] = []
+
+        def largest(hits: tuple[Hits, ...]) -> Array:
+            found = _gather(hits, tiles)
+            return found.largest(measure(found))
+
+        for batches in self._rounds(arrangements, p, workers.spare_bytes):
+            done, size = sum(map(len, maxima)), sum(map(len, batches))
+            by_tile = []
+            for hits in self._draw(term, arrangements, p, batches, workers.pool):
+                by_tile.append(hits)
+                workers.progress(done + size * (len(by_tile) - 1) // len(tiles), arrangements.count)
+            maxima += workers.pool.map(largest, zip(*by_tile, strict=True))
+        workers.progress(arrangements.count, arrangements.count)
+        return np.concatenate(maxima)
+
+    def _draw(
+        self,
+        term: Term,
+        arrangements: Arrangements,
+        p: float,
+        batches: list[NDArray[Any]],
+        pool: Executor,
+    ) -> Iterator[list[Hits]]:
+        def draw_tile(tile: slice) -> list[Hits]:
+            draws = TileDraws(self.project(tile, term), self.design, arrangements.scheme, p)
+            return [draws.hits(batch) for batch in batches]
+
+        return pool.map(draw_tile, voxel_tiles(len(self.values), self.design))
+
+    def _rounds(
+        self, arrangements: Arrangements, p: float, spare_bytes: float
+    ) -> Iterator[list[NDArray[Any]]]:
+        """As many batches at a time as leave their hits within the memory."""
+        n_hits = p * len(self.values)
+        n_tiles = len(voxel_tiles(len(self.values), self.design))
+        size = int(np.clip(_BATCH_HITS // max(n_hits, 1), 8, _BATCH_DRAWS))
+        per_draw = _BYTES_PER_HIT * n_hits + 8 * (arrangements.n_people + 2 * n_tiles)
+        batches = arrangements.batches(size)
+        while chosen := list(islice(batches, max(1, int(spare_bytes / (size * per_draw))))):
+            yield chosen
+
+
+def voxel_tiles(n_voxels: int, design: GroupDesign) -> list[slice]:
+    n_coordinates = sum(len(span) for span in design.spans)
+    n_values = sum(span.size for span in design.spans)
+    size = 16 * max(1, min(_TILE_COORDINATES // n_coordinates, _TILE_VALUES // n_values) // 16)
+    return [slice(start, min(start + size, n_voxels)) for start in range(0, n_voxels, size)]
+
+
+def _gather(hits: tuple[Hits, ...], tiles: list[slice]) -> Excursions:
+    """Reorder one batch from tile by tile to draw by draw."""
+    counts = np.array([part.counts for part in hits])
+    sources = (np.cumsum(counts) - counts.ravel()).reshape(counts.shape).T.ravel()
+    lengths = counts.T.ravel()
+    order = np.repeat(sources - (np.cumsum(lengths) - lengths), lengths)
+    order += np.arange(len(order))
+    voxels = np.concatenate([part.voxels for part in hits], dtype=np.int32)
+    voxels += np.repeat(np.array([tile.start for tile in tiles], np.int32), counts.sum(axis=1))
+    heights = np.concatenate([part.heights for part in hits])
+    return Excursions(np.cumsum([0, *counts.sum(axis=0)]), voxels[order], heights[order])

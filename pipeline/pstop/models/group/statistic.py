@@ -1,0 +1,219 @@
+"""The one test statistic, for observed maps, for draws and for ROIs.
+
+Estimates are least squares. Their covariance takes each stratum's own residual variance, and
+Johansen's approximation gives the degrees of freedom. Without covariates that is Welch's t or
+Welch's ANOVA; with one stratum it is the ordinary t or F.
+"""
+
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import Any, Self
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from pstop.models.group.projection import Array, Projection
+
+_TABLE_STEPS = 32  # per unit of height
+_TABLE_HEIGHT = 16
+_TABLE_ROWS = 64  # over 1 / df from 0 to 1
+
+
+@dataclass(frozen=True)
+class Observed:
+    """One term at each voxel or ROI; NaN where it cannot be tested."""
+
+    effect: Array  # NaN for an F test
+    statistic: Array  # t, or F
+    df: Array  # of the error
+    sd: Array  # the root of the strata's mean residual variance
+    height: Array  # the z of the two-sided p, exactly as the draws compute it
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+    def p(self, rank: int) -> Array:
+        """Two-sided for t."""
+        return special.fdtrc(rank, self.df, self.statistic**2 if rank == 1 else self.statistic)
+
+    def z(self, rank: int) -> Array:
+        """The normal quantile with the tail area of t or F."""
+        tail = np.minimum(self.p(rank) / (2 if rank == 1 else 1), 1 - 1e-15)
+        z = -special.ndtri(tail) * (np.sign(self.statistic) if rank == 1 else 1)
+        return np.where(tail > 1e-300, z, self.height)
+
+
+def observe(voxels: Projection) -> Observed:
+    coordinates = voxels.coordinates()
+    results = np.empty((len(coordinates), 3))
+    heights = evaluate(
+        voxels,
+        np.ascontiguousarray(coordinates.T[None]),
+        np.ascontiguousarray(voxels.sums_of_squares().T[None]),
+        np.arange(len(coordinates)),
+        results,
+    )
+    known = np.where(voxels.is_testable, 1, np.nan)
+    f, df, variance = results.T * known
+    sd = np.sqrt(variance) * voxels.scale
+    if voxels.rank > 1:
+        return Observed(np.full_like(f, np.nan), f, df, sd, heights * known)
+    along = np.vecdot(voxels.columns[:, -1], coordinates)
+    effect = along * voxels.scale / (voxels.column_length * known)
+    return Observed(effect, np.sign(along) * np.sqrt(f), df, sd, heights * known)
+
+
+def evaluate(
+    voxels: Projection,
+    coordinates: NDArray[Any],
+    sums: NDArray[Any],
+    wanted: NDArray[np.intp],
+    details: Array | None = None,
+) -> NDArray[np.float32]:
+    """Signed heights at the ascending positions `wanted` in a flattened (draws, voxels) array.
+
+    `coordinates` is (draws, coordinates, voxels) and `sums` (draws or 1, strata, voxels).
+    `details`, if given, receives F, the error df and the mean variance.
+    """
+    return _evaluate(
+        coordinates, sums, wanted, voxels.columns, voxels.spreads, voxels.df, voxels.bounds,
+        _height_table(voxels.rank), np.empty((0, 3)) if details is None else details,
+    )  # fmt: skip
+
+
+def height_of(p: float) -> float:
+    """The z of a two-sided p."""
+    return float(-special.ndtri(p / 2))
+
+
+@cache
+def _height_table(rank: int) -> Array:
+    """Heights over 1 / df and sqrt(df log(1 + rank F / df)), in which they are almost linear."""
+    df = 1 / np.linspace(1e-9, 1, _TABLE_ROWS + 1)[:, None]
+    rough = np.arange(_TABLE_HEIGHT * _TABLE_STEPS + 1) / _TABLE_STEPS
+    p = special.fdtrc(rank, df, df * np.expm1(rough**2 / df) / rank)
+    return np.asarray(-special.ndtri(p / 2))
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _evaluate(
+    coordinates: NDArray[Any],
+    sums: NDArray[Any],
+    wanted: NDArray[np.intp],
+    columns: Array,
+    spreads: Array,
+    df: Array,
+    bounds: NDArray[np.int64],
+    table: Array,
+    details: Array,
+) -> NDArray[np.float32]:
+    n_voxels, n_columns, n_coordinates = columns.shape
+    n_strata, rank = spreads.shape[1:3]
+    heights = np.empty(len(wanted), np.float32)
+    fit = np.empty(n_columns, np.float64)
+    variances = np.empty(n_strata, np.float64)
+    work = np.empty((2, rank, rank), np.float64)
+    draw = 0
+    for index in range(len(wanted)):
+        while wanted[index] >= (draw + 1) * n_voxels:
+            draw += 1
+        voxel = wanted[index] - draw * n_voxels
+        for j in range(n_columns):
+            total = 0.0
+            for k in range(n_coordinates):
+                total += columns[voxel, j, k] * coordinates[draw, k, voxel]
+            fit[j] = total
+        mean_variance = 0.0
+        for s in range(n_strata):
+            squares = np.float64(sums[draw if len(sums) > 1 else 0, s, voxel])
+            for k in range(bounds[s], bounds[s + 1]):
+                fitted = 0.0
+                for j in range(n_columns):
+                    fitted += columns[voxel, j, k] * fit[j]
+                squares -= fitted * (2 * coordinates[draw, k, voxel] - fitted)
+            variances[s] = (squares if squares > 1e-15 else 1e-15) / df[voxel, s]
+            mean_variance += variances[s] / n_strata
+        f, error_df = _wald(fit, variances, spreads, df, voxel, work)
+        height = _look_up(table, rank * f, error_df)
+        heights[index] = -height if rank == 1 and fit[n_columns - 1] < 0 else height
+        if len(details):
+            details[index, 0], details[index, 1], details[index, 2] = f, error_df, mean_variance
+    return heights
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _wald(
+    fit: Array, variances: Array, spreads: Array, df: Array, voxel: int, work: NDArray[Any]
+) -> tuple[float, float]:
+    """F for the last entries of `fit`, and its error df (Johansen 1980)."""
+    n_strata, rank = spreads.shape[1:3]
+    first = len(fit) - rank
+    for i in range(rank):
+        for j in range(rank):
+            total = 0.0
+            for s in range(n_strata):
+                total += variances[s] * spreads[voxel, s, i, j]
+            work[0, i, j] = total
+    _invert(work)
+    wald = 0.0
+    for i in range(rank):
+        for j in range(rank):
+            wald += fit[first + i] * work[0, i, j] * fit[first + j]
+    if n_strata == 1:
+        return wald / rank, df[voxel, 0]
+    noise = 0.0
+    for s in range(n_strata):
+        noise += _share(spreads, voxel, s, work) * variances[s] ** 2 / (2 * df[voxel, s])
+    return wald / (rank + 2 * noise - 6 * noise / (rank + 2)), rank * (rank + 2) / (3 * noise)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _invert(work: NDArray[Any]) -> None:
+    """Invert the positive definite work[0] in place."""
+    size = work.shape[1]
+    for pivot in range(size):
+        inverse = 1 / work[0, pivot, pivot]
+        work[0, pivot, pivot] = 1
+        for j in range(size):
+            work[0, pivot, j] *= inverse
+        for i in range(size):
+            if i != pivot:
+                factor = work[0, i, pivot]
+                work[0, i, pivot] = 0
+                for j in range(size):
+                    work[0, i, j] -= factor * work[0, pivot, j]
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _share(spreads: Array, voxel: int, stratum: int, work: NDArray[Any]) -> float:
+    """tr(M)² + tr(M²), for M = work[0] @ the stratum's spread."""
+    size = work.shape[1]
+    for i in range(size):
+        for j in range(size):
+            total = 0.0
+            for k in range(size):
+                total += work[0, i, k] * spreads[voxel, stratum, k, j]
+            work[1, i, j] = total
+    share = 0.0
+    for i in range(size):
+        for j in range(size):
+            share += work[1, i, i] * work[1, j, j] + work[1, i, j] * work[1, j, i]
+    return share
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _look_up(table: Array, wald: float, df: float) -> float:
+    """Bilinear interpolation, continued in a straight line beyond the table."""
+    across = np.sqrt(df * np.log(1 + wald / df)) * _TABLE_STEPS
+    down = _TABLE_ROWS / df
+    if not (across > 0 and down > 0):
+        return 0.0
+    column = int(across) if across < table.shape[1] - 2 else table.shape[1] - 2
+    row = int(down) if down < _TABLE_ROWS - 1 else _TABLE_ROWS - 1
+    across, down = across - column, down - row
+    upper = table[row, column] + across * (table[row, column + 1] - table[row, column])
+    lower = table[row + 1, column] + across * (table[row + 1, column + 1] - table[row + 1, column])
+    return float(upper + down * (lower - upper))
