@@ -115,9 +115,12 @@ def test_only_unfinished_work_is_submitted_and_only_once(bids, finished, tmp_pat
     assert re.findall(r"sub-\d+", only(finished, "participant.sh").read_text()) == ["sub-02"]
     assert "--dependency=afterok:1 " in sbatch_calls()[1]
     assert json.loads(only(finished, "jobs.json").read_text())["jobs"] == ["1", "2"]
-    (tmp_path / "bin" / "queue").write_text("2\n")
+    (tmp_path / "bin" / "queue").write_text("2 Priority\n")
     assert run(bids, finished, "all", "--slurm") == 0
     assert len(sbatch_calls()) == 2
+    (tmp_path / "bin" / "queue").write_text("2 PartitionTimeLimit\n")
+    assert run(bids, finished, "all", "--slurm") == 0
+    assert [call.split()[0] for call in sbatch_calls()[2:]] == ["scancel", "sbatch", "sbatch"]
 
 
 def test_bad_input_submits_nothing(bids, tmp_path, sbatch_calls):

@@ -65,10 +65,14 @@ def test_a_broken_participant_is_resubmitted_and_results_equal_a_local_run(tmp_p
     assert "up to date" in run_apart(bids, out, *options, "--slurm").stderr
 
 
-def test_a_rejected_job_is_reported_and_leaves_nothing_queued(tmp_path):
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [("group_mem_gb = 999", "sbatch failed"), ("participant_cpus = 999", "PartitionConfig")],
+)
+def test_a_job_that_cannot_run_leaves_nothing_queued(tmp_path, setting, message):
     bids = tiny_study(tmp_path / "bids")
-    config = settings_file(tmp_path, "slurm.group_cpus = 999")
-    done = run_apart(bids, tmp_path / "out", "all", "--slurm", "--config", config)
+    config = settings_file(tmp_path, f"slurm.{setting}")
+    done = run_apart(bids, tmp_path / "out", "all", "--slurm", "--wait", "--config", config)
     assert done.returncode == 2
-    assert "sbatch failed" in done.stderr
+    assert message in done.stderr
     wait_until(lambda: not queue())

@@ -12,6 +12,8 @@ from pstop.workflows.failures import RunFailed
 _DEFAULT_MAX_ARRAY_SIZE = 1001
 _LONGEST_PAUSE = 30.0  # seconds between looks at the queue
 _MAX_SILENCES = 10
+# By default Slurm accepts a job that is past a limit, and leaves it pending for one of these.
+_NEVER_STARTS = re.compile(r"Partition(Config|TimeLimit|NodeLimit)|(QOS|Assoc)Max\w+PerJob")
 
 
 def max_array_tasks() -> int:
@@ -38,11 +40,22 @@ def cancel(job_ids: Sequence[str]) -> None:
 
 
 def unfinished(job_ids: Sequence[str]) -> list[str]:
-    """Those of the jobs that wait or run. squeue refuses ids that it has forgotten, so list all."""
+    """Those of the jobs that wait or run. If one can never start, all are cancelled."""
     if not job_ids:
         return []
-    queued = set(_call(["squeue", "--me", "--all", "--noheader", "--format=%F"]).split())
-    return [job for job in job_ids if job in queued]
+    # squeue refuses an id that it has forgotten, so it is asked for every job.
+    queue = _call(["squeue", "--me", "--all", "--noheader", "--format=%F %r"])
+    entries = (line.strip().partition(" ") for line in queue.splitlines())
+    reasons = {job: reason for job, _, reason in entries if job in job_ids}
+    for job, reason in reasons.items():
+        if _NEVER_STARTS.match(reason):
+            cancel(list(reasons))
+            raise InputError(
+                f"Job {job} asks for more than the cluster allows ({reason}) and would wait for "
+                "ever, so this command's jobs were cancelled. Change the partition, minutes, "
+                "cpus or mem_gb under [slurm]; --dry-run shows what is asked for."
+            )
+    return [job for job in job_ids if job in reasons]
 
 
 def wait_for(job_ids: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 """Submitting a level to Slurm: an array over participants, and a group job that waits for it."""
 
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -62,15 +63,21 @@ def submit_level(request: Request, limits: Limits, *, dry_run: bool, wait: bool)
     if dry_run:
         _print_jobs(_checked_jobs(request, plan, limits), plan)
         return
-    job_ids = scheduler.unfinished(jobs_for(request.out_dir, _identity(request, plan)))
-    if job_ids:
+    if job_ids := _still_queued(request, plan):
         say(f"Nothing was submitted: this command's jobs are still queued ({', '.join(job_ids)}).")
     else:
         job_ids = _submit(_checked_jobs(request, plan, limits), request, plan)
     if wait:
         _wait(job_ids, request)
-    else:
+    elif scheduler.unfinished(job_ids):
         say("To follow them, run this command with `status` for the level and without --slurm.")
+
+
+def _still_queued(request: Request, plan: Plan) -> list[str]:
+    """Earlier jobs of the same command. Any that could never start make way for new ones."""
+    with suppress(InputError):
+        return scheduler.unfinished(jobs_for(request.out_dir, _identity(request, plan)))
+    return []
 
 
 def _checked_jobs(request: Request, plan: Plan, limits: Limits) -> list[_Job]:
@@ -173,7 +180,7 @@ def _wait(job_ids: list[str], request: Request) -> None:
     states += [survey.state(stage) for stage in plan.stages if not stage.per_visit]
     failed = [state for state in states if state.condition is Condition.FAILED]
     raise RunFailed(
-        "The jobs left work undone. Fix what is listed above, then run the same command again. "
-        "A job with no log was cancelled, or its node cannot reach the output folder.",
+        "The jobs left work undone. Fix what is listed above, then run the same command again."
+        + ("" if failed else " A job with no log was cancelled, or could not reach OUT_DIR."),
         bad_input=bool(failed) and all(state.bad_input for state in failed),
     )

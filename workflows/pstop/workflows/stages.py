@@ -78,7 +78,7 @@ PREDICTION = Stage(
     "prediction",
     "Outcome prediction",
     "pstop.steps.prediction:predict_outcome",
-    settings=(*_COHORT, "predict"),
+    settings=(*_COHORT, "first_level", "predict"),
     after=(TRIALS, FIT),
 )
 REPORT = Stage(
