@@ -1,6 +1,5 @@
 """First-level maps for one participant, from images and a trial table."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,14 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import psutil
 from nibabel.nifti1 import Nifti1Image
 from numpy.typing import NDArray
 
 from pstop.api.trial_tables import checked_trials
-from pstop.config.resources import Resources
 from pstop.config.settings import Settings
 from pstop.errors import InputError, suggest
+from pstop.io.allocation import available_resources
 from pstop.io.confounds import drift_regressors, read_confounds
 from pstop.io.images import Grid, Header, read_volume
 from pstop.models.first_level.design import Designs, RunFrame, build_designs, trial_duration
@@ -91,7 +89,7 @@ def fit_first_level(
     designs = build_designs(trials, runs, settings.first_level, seconds)
     if not designs.contrasts:
         raise InputError(f"No contrast can be estimated: {next(iter(designs.missing.values()))}.")
-    resources = Resources(n_cpus or os.cpu_count() or 1, psutil.virtual_memory().available / 1e9)
+    resources = available_resources(n_cpus)
     maps = fit_images(sources, _brain(mask, sources), designs, settings.first_level, resources)
     return FirstLevelResult(designs, maps)
 
