@@ -72,7 +72,7 @@ ROIS = Stage(
     "Regions of interest",
     "pstop.steps.rois:analyse_rois",
     settings=("exclude", "group", "first_level", "rois"),
-    after=(TRIALS, FIT, GROUP_MAPS),
+    after=(TRIALS, FIT, BEHAVIOR, GROUP_MAPS),
 )
 PREDICTION = Stage(
     "prediction",
