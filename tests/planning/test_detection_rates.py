@@ -7,14 +7,20 @@ import pytest
 from scipy import ndimage, signal, stats
 
 from pstop.api.planning import design_power, trial_schedule
+from pstop.config.load import load_settings
 from pstop.config.settings import Settings
 from pstop.config.simulate import EffectSettings
+from pstop.io.bids import find_study
 from pstop.io.results import read_result
 from pstop.models.first_level.design import build_designs
 from pstop.models.first_level.glm import Glm
 from pstop.models.simulation.responses import PlantedResponse
+from pstop.steps.first_level import fit_participant
+from pstop.steps.group_maps import infer_group_maps
+from pstop.steps.job import Job
 from pstop.steps.power_scans import find_events, planned_scan, recorded_scans
-from pstop.workflows.cli import main
+from pstop.steps.rois import analyse_rois
+from pstop.steps.trials import write_trials
 from tests.simulation.helpers import tiny_study
 
 pytestmark = pytest.mark.slow
@@ -38,6 +44,17 @@ def separate_spheres(bids):
     return "\n".join(f"r{n} = {{ center = {xyz} }}" for n, xyz in enumerate(centres.tolist()))
 
 
+def roi_tests(bids, out, settings):
+    study, visits = find_study(bids, out, settings)
+    job = Job(study)
+    for visit in visits:
+        write_trials(job, visit)
+        fit_participant(job, visit)
+    infer_group_maps(job, visits)
+    analyse_rois(job, visits)
+    return read_result(study.outputs.table("roi_tests"))
+
+
 def test_power_from_a_pilots_noise_matches_the_whole_pipeline(tmp_path):
     """Images to `roi_tests.tsv`. The effect fills the brain, so every ROI replicates the study."""
     effect = PLANTED | {"upe": 0.5, "p_stop": 0.8, "stop_success": 0.03, "stop_error": 0.1}
@@ -50,8 +67,7 @@ def test_power_from_a_pilots_noise_matches_the_whole_pipeline(tmp_path):
         group = "[group]\npermutations = 20\ncontrasts = ['go']"
         config.write_text(f"{group}\n[rois]\n{separate_spheres(bids)}")
         out = tmp_path / f"out{seed}"
-        assert main([str(bids), str(out), "all", "--config", str(config), "--n-cpus", "1"]) == 0
-        tests.append(read_result(out / "group" / "roi_tests.tsv"))
+        tests.append(roi_tests(bids, out, load_settings([config])))
     tests = pd.concat(tests).query("term == 'mean' and contrast in @truth")
     tests = tests[tests["roi"].str.fullmatch(r"r\d+")]
     print(len(tests) // len(truth), "tests of each contrast")
