@@ -40,20 +40,17 @@ def read_clinical(cohort: Cohort) -> Clinical:
 def read_sample(job: Job, cohort: Cohort, clinical: Clinical) -> tuple[Sample, tuple[str, ...]]:
     """Every voxel that anyone covers: each training fold then makes its own mask."""
     contrasts, ids = job.study.settings.predict.contrasts, clinical.ids
-    having = {contrast: set(cohort.ids_with(contrast)) for contrast in contrasts}
-    notes = note_missing_maps(ids, having)
+    notes = note_missing_maps(ids, {name: set(cohort.ids_with(name)) for name in contrasts})
     mask = np.zeros(cohort.grid.shape, bool)
     with ThreadPoolExecutor(job.resources.n_cpus) as pool:
         for own in pool.map(cohort.read_mask, ids):
             mask |= own
         voxels = Voxels(mask)
         _check_memory(len(contrasts) * len(ids) * len(voxels), job.resources.mem_gb)
-        maps = np.full((len(contrasts), len(ids), len(voxels)), np.nan, np.float32)
+        maps = np.empty((len(contrasts), len(ids), len(voxels)), np.float32)
 
         def read_person(row: int) -> None:
-            for rows, contrast in zip(maps, contrasts, strict=True):
-                if ids[row] in having[contrast]:
-                    rows[row] = cohort.read_map(contrast, ids[row], voxels)
+            maps[:, row] = cohort.read_person(ids[row], contrasts, voxels)
 
         for done, _ in enumerate(pool.map(read_person, range(len(ids))), start=1):
             job.progress("Reading maps for the prediction", done, len(ids))
