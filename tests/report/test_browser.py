@@ -36,7 +36,7 @@ def test_figures_and_findings_need_no_script(results, open_page):
 def test_markup_in_names_stays_text(results, open_page):
     page = open_page(results / "report.html")
     findings = page.locator("#findings").inner_text()
-    assert f"more positive in {GROUPS[1]} than in {GROUPS[0]}" in findings
+    assert f"lower in {GROUPS[0]} than in {GROUPS[1]}" in findings
     assert REGION in page.locator("#regions-of-interest").inner_text()
     assert page.locator("#x, i").count() == 0
     page = open_page(results / "sub-01" / "sub-01_task-stop_quality.html")
@@ -54,7 +54,9 @@ def test_the_viewer_reads_the_values_of_the_map_on_disk(results, open_page):
             page.locator(f"[name={axis}]").fill(str(millimetres))
             page.keyboard.press("Enter")
         shown = page.locator("[name=value]").inner_text().replace("\N{MINUS SIGN}", "-")
-        assert float(shown[4:].partition(",")[0]) == pytest.approx(z[tuple(voxel)], abs=0.051)
+        assert float(shown.removeprefix("z score ").partition(",")[0]) == pytest.approx(
+            z[tuple(voxel)], abs=0.051
+        )
 
 
 def test_a_peak_opens_in_the_viewer_on_the_right_side(results, open_page):
@@ -65,7 +67,7 @@ def test_a_peak_opens_in_the_viewer_on_the_right_side(results, open_page):
     assert peak["x"] > 30  # the planted response to stop signals
     page.locator(f"""[data-view^='["stopMinusGo_mean", {peak["x"]}, {peak["y"]},']""").click()
     expect(page.locator("[name=value]")).to_have_text(
-        f"z = {peak['peak_z']:.1f}, survives correction"
+        f"z score {peak['peak_z']:.1f}, survives correction"
     )
     warm_columns = page.locator(".planes canvas").last.evaluate(
         """canvas => {

@@ -1,7 +1,8 @@
 """The style of figures, and their encoding for the page and for a journal."""
 
 import base64
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pstop.report.blocks import PALETTE
+from pstop.report.fonts import font_families
 
 DPI = 300
 PAGE_WIDTH = 7.2  # inches: two columns of a journal
@@ -42,11 +44,14 @@ class Picture:
     height: int
 
 
-def figure_style() -> AbstractContextManager[None]:
+@contextmanager
+def figure_style() -> Iterator[None]:
     """Figures are both built and encoded inside this. It ignores the user's matplotlibrc."""
     defaults = {key: value for key, value in mpl.rcParamsDefault.items() if key != "backend"}
-    style: Any = defaults | _STYLE
-    return mpl.rc_context(style)
+    with font_families() as families:
+        style: Any = defaults | _STYLE | {"font.family": families}
+        with mpl.rc_context(style):
+            yield
 
 
 def encode_figure(figure: Figure) -> tuple[Picture, dict[str, bytes]]:

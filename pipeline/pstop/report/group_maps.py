@@ -30,7 +30,8 @@ class GroupMap:
 
     @property
     def title(self) -> str:
-        return f"{contrast_title(self.test.contrast)} ({self.test.contrast}): {self.test.term}"
+        term = "group difference" if self.test.term == "group" else self.test.term
+        return f"{contrast_title(self.test.contrast)} ({term})"
 
     @property
     def is_mean(self) -> bool:
@@ -39,7 +40,10 @@ class GroupMap:
     @property
     def meaning(self) -> str:
         test = self.test
-        return f"The z values are from the {test.statistic} test of {test.description} (n = {test.n:,})."
+        return (
+            f"Contrast {test.contrast}: z scores from the {test.statistic} test of "
+            f"{test.description} (n = {test.n:,})."
+        )
 
     def read_z(self) -> NDArray[Any]:
         return self._read("statmap", stat="z")

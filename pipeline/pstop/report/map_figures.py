@@ -9,13 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, ListedColormap, Normalize
 from matplotlib.figure import Figure
+from nibabel.affines import apply_affine
 from numpy.typing import NDArray
 
 from pstop.io.template import sample_nearest
 from pstop.report.figures import PAGE_WIDTH
 from pstop.report.group_maps import GroupMap, GroupMaps, colour_limit
 from pstop.report.slices import COLOURS, Floats, Pixels, with_overlay
-from pstop.report.text import number
+from pstop.report.text import position
 
 Cut = tuple[int, float]  # the axis that is held, and where in millimetres
 
@@ -28,13 +29,8 @@ def draw_map(each: GroupMap, results: GroupMaps) -> Figure:
     z = each.read_z() * (each.read_cluster_numbers() > 0)
     limit = colour_limit(z)
     peaks = each.clusters[["x", "y", "z"]].to_numpy(float)
-    heights: list[float] = []
-    around = peaks[0, 2] + np.array([-8, 8, -16, 16, -24, -32])
-    low, high = results.anatomy.axial_positions(2)
-    for height in (*peaks[:, 2], *around[(around > low - 20) & (around < high + 5)]):
-        if all(abs(height - other) >= _LEAST_GAP for other in heights):
-            heights.append(height)
-    cuts = [(0, peaks[0, 0]), (1, peaks[0, 1]), *((2, at) for at in sorted(heights[:_AXIAL_CUTS]))]
+    heights = _axial_heights(peaks[:, 2], apply_affine(results.grid.affine, np.argwhere(z))[:, 2])
+    cuts = [(0, peaks[0, 0]), (1, peaks[0, 1]), *((2, height) for height in heights)]
 
     def paint(points: Floats) -> Pixels:
         values = sample_nearest(z, results.grid, points)
@@ -65,7 +61,7 @@ def draw_coverage(coverage: NDArray[Any], results: GroupMaps) -> Figure:
 
 
 def show_cuts(axes: Axes, cuts: Sequence[Cut], pictures: Sequence[Pixels]) -> None:
-    """Pictures side by side, each over its position, and with L and R where they apply."""
+    """Pictures side by side, each over its position. The last is axial, and gets L and R."""
     height = max(len(picture) for picture in pictures)
     left, padded = 0, []
     for (axis, at), picture in zip(cuts, pictures, strict=True):
@@ -73,23 +69,33 @@ def show_cuts(axes: Axes, cuts: Sequence[Cut], pictures: Sequence[Pixels]) -> No
         margins = ((spare // 2, spare - spare // 2), (0, 0), (0, 0))
         padded.append(np.pad(picture, margins, constant_values=255))
         axes.text(
-            left + width / 2, height, f"{'xyz'[axis]} = {number(at, 0)}", ha="center", va="top"
+            left + width / 2, height, f"{'xyz'[axis]} = {position([at])}", ha="center", va="top"
         )
-        for letter, x in (("L", left + 8), ("R", left + width - 8)) if axis else ():
-            axes.text(x, 12, letter, ha="center", va="center", size=6, color="0.35")
         left += width
+    for letter, x in (("L", left - width + 8), ("R", left - 8)):
+        axes.text(x, 12, letter, ha="center", va="center", size=7)
     axes.imshow(np.hstack(padded), interpolation="none")
     axes.set_axis_off()
+
+
+def _axial_heights(of_peaks: Floats, of_voxels: Floats) -> list[float]:
+    """Through the peaks first, and then wherever most voxels survive."""
+    heights, counts = np.unique(of_voxels.round(1), return_counts=True)
+    chosen: list[float] = []
+    for height in (*of_peaks, *heights[np.argsort(-counts)]):
+        if len(chosen) < _AXIAL_CUTS and all(abs(height - at) >= _LEAST_GAP for at in chosen):
+            chosen.append(height)
+    return sorted(chosen)
 
 
 def _draw_cuts(results: GroupMaps, cuts: list[Cut], paint: Callable[[Floats], Pixels]) -> Figure:
     figure = Figure(figsize=(PAGE_WIDTH, 1.55))
     pictures = [paint(results.anatomy.plane(*cut)) for cut in cuts]
-    show_cuts(figure.add_axes((0, 0.11, 0.925, 0.88)), cuts, pictures)
+    show_cuts(figure.add_axes((0, 0.11, 0.925, 0.88), anchor="E"), cuts, pictures)
     return figure
 
 
 def _add_scale(figure: Figure, colours: Colormap, span: tuple[float, float], label: str) -> None:
-    axes = figure.add_axes((0.935, 0.17, 0.014, 0.66), title=label)
+    axes = figure.add_axes((0.94, 0.17, 0.014, 0.66), title=label)
     ticks = sorted({*span, 0})
     figure.colorbar(ScalarMappable(Normalize(*span), colours), axes, ticks=ticks)

@@ -91,26 +91,25 @@ def _findings(results: GroupMaps) -> Iterator[str]:
 def _state_clusters(each: GroupMap) -> str:
     largest = each.clusters.sort_values("n_voxels", ascending=False).to_dict("records")[0]
     count = len(each.clusters)
-    label = f"{largest['label']}, " if _is_labelled(largest) else ""
+    label = f"in {largest['label']} " if _is_labelled(largest) else ""
     return (
-        f"{contrast_title(each.test.contrast)}, {_direction(each, largest['sign'])}: "
-        + ("one cluster" if count == 1 else f"the largest of {count:,} clusters")
-        + f" ({label}peak at {position(largest[axis] for axis in 'xyz')} mm, z = "
-        f"{number(largest['peak_z'], 1)}; {number(largest['volume_ul'], 0)} µl; "
-        f"{p_statement(largest['p_fwe'], 'FWE p')})."
+        f"{each.title}: {counted(count, 'cluster')}{', which' if count == 1 else '. The largest'} "
+        f"{_direction(each, largest['sign'])}. It covers {number(largest['volume_ul'], 0)} µl and "
+        f"peaks {label}at ({position(largest[axis] for axis in 'xyz')}) mm, with a z score of "
+        f"{number(largest['peak_z'], 1)} ({p_statement(largest['p_fwe'], 'FWE p')})."
     )
 
 
 def _direction(each: GroupMap, sign: int) -> str:
     test = each.test
     if each.is_mean:
-        return f"{'above' if sign > 0 else 'below'} zero on average"
+        return f"is {'above' if sign > 0 else 'below'} zero"
     if test.statistic == "F":
-        return f"differing by {test.term}"
-    if test.term == "group" and len(test.group_sizes) == 2:
-        higher, lower = list(test.group_sizes)[:: 1 if sign > 0 else -1]
-        return f"more positive in {higher} than in {lower}"
-    return f"{'positive' if sign > 0 else 'negative'} for {test.description}"
+        return f"differs by {test.term}"
+    if test.term == "group":
+        first, second = test.group_sizes
+        return f"is {'higher' if sign > 0 else 'lower'} in {first} than in {second}"
+    return f"is {'positive' if sign > 0 else 'negative'} for {test.description}"
 
 
 def _overview(results: GroupMaps) -> Table:

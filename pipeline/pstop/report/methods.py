@@ -148,7 +148,7 @@ def _nuisance(
         is_own = not any(_count(run, r".*comp_?cor") for run in runs)
         cut_off = f"cosines for a {settings.high_pass:g} s high-pass filter"
         terms.append(cut_off if is_own else "fMRIPrep's cosine drift terms")
-    yield f"Each run had its own nuisance regressors: {listed(terms, limit=99)}."
+    yield f"Each run had its own nuisance regressors: {'; '.join(terms)}."
     kinds = {
         "non-steady-state volumes": settings.censor_non_steady,
         f"volumes with framewise displacement above {settings.censor_fd:g} mm": settings.censor_fd,

@@ -63,6 +63,8 @@ def _draw(groups: dict[str, pd.DataFrame]) -> Figure:
         slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
         axes.set_xticks(range(len(groups)), [shortened(name) for name in groups], **slant)
         axes.set(ylabel=measure, xlim=(-0.6, len(groups) - 0.4))
+        axes.update_datalim([(0, 0)])  # from zero, so that small differences look small
+        axes.autoscale(axis="y")
         axes.locator_params("y", nbins=4)
     return figure
 

@@ -35,9 +35,14 @@ class Caution(Paragraph):
 
 @dataclass(frozen=True)
 class Points(Paragraph):
-    """A list, under a lead-in that may be empty."""
+    """A list, under a heading."""
 
     items: tuple["str | Link", ...]
+
+
+@dataclass(frozen=True)
+class Findings(Points):
+    """The findings of the section that `text` names. What precedes a colon is stressed."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pstop.io.outputs import Outputs
@@ -53,16 +54,13 @@ class RoiTables:
             yield f"No test in {regions} survived correction."
         elif differences.empty and (self.tests["term"] != "mean").any():
             yield f"No effect of group or of a covariate survived correction in {regions}."
-        for roi, rows in list(self._passed[is_mean].groupby("roi", sort=False))[:_MAX_FINDINGS]:
-            signed = zip(rows["contrast"], rows["estimate"], strict=True)
-            names = (
-                f"{name} ({'positive' if value > 0 else 'negative'})" for name, value in signed
-            )
-            yield f"In {roi}, the mean differed from zero for {listed(names)}."
-        matched = self._signatures[self._signatures["signature"] != "none"].fillna({"group": ""})
-        for (signature, group), rows in matched.groupby(["signature", "group"], sort=False):
-            among = f" in the {group} group" if group else ""
-            yield f"The {signature} signature held{among} for {listed(rows['roi'], limit=6)}."
+        means = self._passed[is_mean].groupby("roi", sort=False)
+        for roi, rows in list(means)[:_MAX_FINDINGS]:
+            signs = np.where(rows["estimate"] > 0, " (positive)", " (negative)")
+            yield f"In {roi}, the mean differed from zero for {listed(rows['contrast'] + signs)}."
+        if len(means) > _MAX_FINDINGS:
+            yield f"Means differed from zero in {len(means) - _MAX_FINDINGS:,} more regions."
+        yield from self._state_signatures()
 
     def blocks(self) -> Iterator[Block]:
         if self.tests.empty:
@@ -89,6 +87,15 @@ class RoiTables:
         if len(self.correlations):
             yield _correlation_table(self.correlations)
 
+    def _state_signatures(self) -> Iterator[str]:
+        matched = self._signatures[self._signatures["signature"] != "none"].fillna({"group": ""})
+        for signature, rows in matched.groupby("signature", sort=False):
+            places = (
+                f"{roi} ({listed(own['group'])})" if self._levels else str(roi)
+                for roi, own in rows.groupby("roi", sort=False)
+            )
+            yield f"The {signature} signature held in {listed(places, limit=6)}."
+
     def _difference(self) -> str:
         return (
             "The group term is {} minus {}. ".format(*self._levels)
@@ -103,7 +110,7 @@ class RoiTables:
             f"{_interval(row, 'estimate', '95% interval ')}, " if pd.notna(row["estimate"]) else ""
         )
         return (
-            f"{contrast_title(row['contrast'])} in {row['roi']}, {term}: {size}{_statistic(row)}, "
+            f"{contrast_title(row['contrast'])} in {row['roi']} ({term}): {size}{_statistic(row)}, "
             f"{p_statement(row['p_corrected'], 'corrected p')}."
         )
 

@@ -21,11 +21,11 @@ from pstop.report.sources import EVERYONE, Sample
 from pstop.report.text import counted, number, position
 
 _MAX_CHOSEN, _MAX_CLUSTERS, _MAX_SCATTERS = 12, 4, 3
-_MARK = (213, 94, 0)
+_MARK = (0, 158, 115)  # not the colour of either of two groups
 _KEY = (
-    "Dots are participants, bars are means, and error bars are one standard error. SS is a "
-    "successful stop and SE a failed one. The UPE slope is the P(stop) slope on go trials, and "
-    "its negative on stop trials; “All” is the upe contrast."
+    "In the plots below, dots are participants, bars are unadjusted means, and error bars are one "
+    "standard error. SS is a successful stop and SE a failed one. The UPE slope is the P(stop) "
+    "slope on go trials, and its negative on stop trials; “All” is the upe contrast."
 )
 
 
@@ -40,6 +40,7 @@ def rois_section(sample: Sample, maps: GroupMaps) -> Section:
     blocks = (
         *map(Paragraph, summary.notes),
         *tables.blocks(),
+        *([Paragraph(_KEY)] if plots.names else []),
         *_chosen_blocks(chosen, tables, plots),
         *plots.of_correlations(tables.correlations),
         *_cluster_blocks(maps, plots),
@@ -76,7 +77,7 @@ class _Plots:
         title = row["label"] if isinstance(row["label"], str) else f"Cluster {row['cluster']}"
         caption = (
             f"Cluster {row['cluster']} of {each.test.contrast}, term {each.test.term}, with its "
-            f"peak at {position(row[axis] for axis in 'xyz')} mm; "
+            f"peak at ({position(row[axis] for axis in 'xyz')}) mm; "
             f"{number(row['volume_ul'], 0)} µl. Selected on these same data."
         )
         return Plot(f"cluster_{name}", caption, draw_roi(title, self._groups(name), location))
@@ -119,8 +120,6 @@ class _Plots:
 def _chosen_blocks(rois: list[RoiInfo], tables: RoiTables, plots: _Plots) -> Iterator[Block]:
     if not rois:
         return
-    yield Heading("Regions chosen in advance")
-    yield Paragraph(_KEY)
     numbered = list(enumerate(rois, start=1))
     if len(rois) > _MAX_CHOSEN:
         smallest = tables.tests.groupby("roi")["p"].min()

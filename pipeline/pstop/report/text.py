@@ -55,7 +55,8 @@ def p_statement(p: float, name: str = "p") -> str:
 
 
 def position(xyz: Iterable[float]) -> str:
-    return ", ".join(number(value, 0) for value in xyz)
+    """Millimetres, with a decimal only where there is one."""
+    return ", ".join(number(value, 1).removesuffix(".0") for value in xyz)
 
 
 def counted(count: int, noun: str) -> str:

@@ -13,7 +13,7 @@ from pstop.report.group_maps import GroupMaps
 from pstop.report.maps import coverage_blocks, maps_section
 from pstop.report.methods import methods_section
 from pstop.report.motion import motion_section
-from pstop.report.page import Page, Points, write_page
+from pstop.report.page import Findings, Page, write_page
 from pstop.report.participants import participants_section, state_sample
 from pstop.report.prediction import prediction_section
 from pstop.report.quality import QualityPages
@@ -80,7 +80,7 @@ def _findings(sample: Sample, sections: list[Section]) -> Section:
     blocks: list[Block] = [Paragraph(state_sample(sample))]
     for section in sorted(sections, key=lambda section: section.title == "Behaviour"):
         if section.findings:
-            blocks.append(Points(section.title, section.findings))
+            blocks.append(Findings(section.title, section.findings))
     return Section("Findings", tuple(blocks))
 
 

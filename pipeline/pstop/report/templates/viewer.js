@@ -79,14 +79,14 @@
       context.fillStyle = `rgb(${colour((2 * column / (canvas.width - 1) - 1) * map.limit)})`;
       context.fillRect(column, 0, 1, 1);
     }
-    field("low").value = `z = \u2212${map.limit}`;
+    field("low").value = `\u2212${map.limit}`;
     field("high").value = map.limit;
   }
 
   function describe(voxel) {
     if (!voxel) return "Not tested here";
     const verdict = voxel.survives ? "survives correction" : "does not survive correction";
-    return `z = ${voxel.z.toFixed(1).replace("-", "\u2212")}, ${verdict}`;
+    return `z score ${voxel.z.toFixed(1).replace("-", "\u2212")}, ${verdict}`;
   }
 
   function draw() {
