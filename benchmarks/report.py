@@ -26,7 +26,8 @@ def run_large(scratch):
 
 
 def _reports(scratch, voxel_size):
-    bids_dir = tiny_study(scratch / f"bids{voxel_size}", participants=16, voxel_size=voxel_size)
+    study = {"participants": 16, "voxel_size": voxel_size, "repetition_time": 3}
+    bids_dir = tiny_study(scratch / f"bids{voxel_size}", **study)
     out_dir = analyse(bids_dir, scratch / f"out{voxel_size}", settings="group.permutations = 200")
     yield _time_report(bids_dir, out_dir, f"16 participants, {voxel_size} mm")
     multiply_participants(bids_dir, out_dir, 1000)

@@ -6,6 +6,13 @@ from playwright.sync_api import sync_playwright
 from tests.report.helpers import GROUPS, MARKUP_SETTINGS, analyse
 from tests.simulation.helpers import tiny_study
 
+OTHER_SETTINGS = """
+first_level = { smoothing_fwhm = 0, noise = "ols", hrf_basis = [], design = "papers" }
+confounds = { motion = "rotations", drift = "linear", censor_fd = false }
+group.contrasts = ["upe"]
+rois.spot = { center = [0, 0, 0], radius = 20 }
+"""
+
 
 @pytest.fixture(scope="package")
 def results(tmp_path_factory):
@@ -13,6 +20,14 @@ def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     bids_dir = tiny_study(folder / "bids", participants=17, groups=GROUPS, noise={"sd": 0.2})
     return analyse(bids_dir, folder / "out", settings=MARKUP_SETTINGS)
+
+
+@pytest.fixture(scope="package")
+def null_results(tmp_path_factory):
+    """An analysis of pure noise, without groups, and with settings far from the defaults."""
+    folder = tmp_path_factory.mktemp("null")
+    study = {"participants": 6, "groups": [], "effects": {}, "voxel_size": 16, "start_time": 1}
+    return analyse(tiny_study(folder / "bids", **study), folder / "out", settings=OTHER_SETTINGS)
 
 
 @pytest.fixture(scope="package")

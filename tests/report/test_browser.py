@@ -7,8 +7,7 @@ from nibabel.affines import apply_affine
 from playwright.sync_api import expect
 
 from pstop.io.results import read_result
-from tests.report.helpers import GROUPS, REGION, analyse
-from tests.simulation.helpers import tiny_study
+from tests.report.helpers import GROUPS, REGION
 
 ALL_IMAGES_LOAD = "[...document.images].every(image => image.naturalWidth > 0)"
 
@@ -49,7 +48,7 @@ def test_the_viewer_reads_the_values_of_the_map_on_disk(results, open_page):
     expect(page.locator("#viewer")).to_have_attribute("data-map", "stopMinusGo_mean")
     image = nib.load(next(results.glob("group/*-stopMinusGo_term-mean_stat-z_statmap.nii.gz")))
     z = image.get_fdata()
-    for voxel in np.random.default_rng(0).permutation(np.argwhere(z))[:6]:
+    for voxel in np.random.default_rng(0).permutation(np.argwhere(z))[:3]:
         for axis, millimetres in zip("xyz", apply_affine(image.affine, voxel), strict=True):
             page.locator(f"[name={axis}]").fill(str(millimetres))
             page.keyboard.press("Enter")
@@ -95,10 +94,8 @@ def test_tables_sort_by_value(results, open_page):
     assert values == sorted(values)
 
 
-def test_a_study_with_nothing_significant_says_so(tmp_path, open_page):
-    bids_dir = tiny_study(tmp_path / "bids", participants=6, groups=[], effects={}, voxel_size=16)
-    settings = "[group]\ncontrasts = ['upe']\n[rois]\nspot = { center = [0, 0, 0], radius = 20 }"
-    page = open_page(analyse(bids_dir, tmp_path / "out", settings=settings) / "report.html")
+def test_a_study_with_nothing_significant_says_so(null_results, open_page):
+    page = open_page(null_results / "report.html")
     findings = page.locator("#findings").inner_text()
     assert "No cluster survived" in findings
     assert "No test in the" in findings

@@ -74,19 +74,12 @@ def test_the_excluded_are_listed_with_the_reason(results):
     assert re.search("sub-17.*Listed under exclude", section(results, "participants"))
 
 
-def test_methods_follow_the_settings(results, tmp_path):
+def test_methods_follow_the_settings(results, null_results):
     default = section(results, "methods")
     for phrase in ("4 mm FWHM", "ARMA(1,1)", "dispersion", "128 s", "0.9 mm", "boxcars of 1.3 s"):
         assert phrase in default
     assert "fMRIPrep" not in default  # the simulator made these derivatives
-    settings = """
-        first_level = { smoothing_fwhm = 0, noise = "ols", hrf_basis = [], design = "papers" }
-        confounds = { motion = "rotations", drift = "linear", censor_fd = false }
-        group = { contrasts = ["upe"], permutations = 20 }
-        rois = {}
-    """
-    bids_dir = tiny_study(tmp_path / "bids", participants=6, voxel_size=20, start_time=1)
-    changed = section(analyse(bids_dir, tmp_path / "out", settings=settings), "methods")
+    changed = section(null_results, "methods")
     for phrase in ("not smoothed", "ordinary least", "three rotation", "linear drift", "at 1 s"):
         assert phrase in changed
     for phrase in ("FWHM", "ARMA", "dispersion", "cosine", "0.9 mm"):

@@ -18,7 +18,10 @@ voxel_size = 10
 [group]
 column = "sex"
 levels = ["F", "M"]
+contrasts = ["pstopStopMinusGo"]
 permutations = 500
+[rois]
+dacc = { center = [-3, 14, 40], radius = 10 }
 """
 
 
@@ -74,18 +77,19 @@ def test_real_events_and_confounds_with_an_effect_planted_by_sex(tmp_path, share
 
     exclusions = read_result(out_dir / "group" / "exclusions.tsv")
     listed = set(exclusions.query("contrast == 'pstopStopMinusGo'")["participant_id"])
+    left_out = set(exclusions[exclusions[["run", "contrast"]].isna().all(axis=1)]["participant_id"])
     scarce = set()
     for events in bids_dir.glob("sub-*/func/*_events.tsv"):
         labels = read_result(events)["trial_type"]
         if min((labels == kind).sum() for kind in ("succesful_stop", "unsuccesful_stop")) < 5:
             scarce.add(events.parts[-3])
     assert len(scarce) >= 4
-    assert listed == scarce
+    assert listed == scarce - left_out
     report = (out_dir / "report.html").read_text()
     for person in scarce:
         assert person in report
         assert not list(out_dir.glob(f"{person}/*contrast-pstopStopMinusGo*"))
-        assert list(out_dir.glob(f"{person}/*contrast-upe_stat-z*"))
+        assert person in left_out or list(out_dir.glob(f"{person}/*contrast-upe_stat-z*"))
 
 
 @pytest.mark.slow

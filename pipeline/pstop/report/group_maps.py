@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,19 @@ class GroupMap:
 
     @property
     def title(self) -> str:
-        term = "group difference" if self.test.term == "group" else self.test.term
-        return f"{contrast_title(self.test.contrast)} ({term})"
+        return f"{contrast_title(self.test.contrast)} ({self.term_title})"
+
+    @property
+    def compared(self) -> tuple[str, str] | None:
+        """The two groups whose difference this is, if it is one."""
+        pairs = permutations(self.test.group_sizes, 2)
+        return next((pair for pair in pairs if " minus ".join(pair) == self.test.description), None)
+
+    @property
+    def term_title(self) -> str:
+        if self.compared:
+            return self.test.description
+        return "any group difference" if self.test.term == "group" else self.test.term
 
     @property
     def is_mean(self) -> bool:

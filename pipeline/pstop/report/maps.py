@@ -22,6 +22,7 @@ from pstop.report.text import (
 )
 from pstop.report.viewer import build_viewer
 
+_MAX_FINDINGS = 10
 _MAX_FIGURES = 30
 _MAX_CLUSTERS = 100
 _OTHER_P = {"p_monte_carlo": "p, simulated", "p_fdr": "p, FDR"}
@@ -72,14 +73,26 @@ def _findings(results: GroupMaps) -> Iterator[str]:
         yield "No whole-brain map could be tested."
         yield from summary.notes[:3]
         return
-    yield from map(_state_clusters, results.significant)
-    null = [each for each in results.maps if each.clusters.empty]
-    where = f"{len(null)} of the {len(results.maps)}" if results.significant else "any of the"
-    if null:
-        count = "" if results.significant else f" {len(null)}"
+    yield from map(_state_clusters, results.significant[:_MAX_FINDINGS])
+    if (more := len(results.significant) - _MAX_FINDINGS) > 0:
+        yield f"The overview lists clusters in {counted(more, 'more map')}."
+    if results.significant and summary.correction in ("fixed_volume", "monte_carlo"):
+        p = pd.concat(each.clusters["p_fwe"] for each in results.significant)
         yield (
-            f"No cluster survived in {where}{count} maps, at {_threshold(summary)}. That does not "
-            "show that there is no effect; the viewer holds the uncorrected maps."
+            f"These clusters pass a size rule that can admit too many. By permutation, "
+            f"{(p <= summary.fwe).sum():,} of the {len(p):,} survive at {summary.fwe:g}."
+        )
+    null = [each for each in results.maps if each.clusters.empty]
+    if results.significant:
+        yield (
+            f"Clusters survived in {len(results.significant)} of {counted(len(results.maps), 'map')}"
+            f", each thresholded by itself at {_threshold(summary)}."
+        )
+    else:
+        yield (
+            f"No cluster survived in the {counted(len(null), 'map')} tested, at "
+            f"{_threshold(summary)}. That does not show that there is no effect; the viewer holds "
+            "the uncorrected maps."
         )
     if powerless := [each for each in null if (each.test.smallest_p or 0) > summary.fwe]:
         yield (
@@ -106,8 +119,8 @@ def _direction(each: GroupMap, sign: int) -> str:
         return f"is {'above' if sign > 0 else 'below'} zero"
     if test.statistic == "F":
         return f"differs by {test.term}"
-    if test.term == "group":
-        first, second = test.group_sizes
+    if each.compared:
+        first, second = each.compared
         return f"is {'higher' if sign > 0 else 'lower'} in {first} than in {second}"
     return f"is {'positive' if sign > 0 else 'negative'} for {test.description}"
 
@@ -116,11 +129,9 @@ def _overview(results: GroupMaps) -> Table:
     rows: dict[str, dict[str, Any]] = {}
     for each in sorted(results.maps, key=lambda each: not each.is_mean):
         contrast, count = each.test.contrast, len(each.clusters)
-        row = {"Contrast": contrast, "Meaning": contrast_title(contrast), "n": each.test.n}
-        text = counted(count, "cluster") if count else "none"
-        rows.setdefault(contrast, row)[f"Term: {each.test.term}"] = Link(
-            text, "#viewer", (each.key,)
-        )
+        row = {"Contrast": contrast_title(contrast), "Sample size": each.test.n}
+        link = Link(counted(count, "cluster") if count else "none", "#viewer", (each.key,))
+        rows.setdefault(contrast, row)[each.term_title] = link
     return Table(
         f"Clusters that survive at {_threshold(results.summary)}. Each map is corrected by itself, "
         f"with no correction across the {counted(len(results.maps), 'map')}.",

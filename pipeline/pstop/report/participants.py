@@ -52,7 +52,7 @@ def _exclusion_blocks(sample: Sample) -> Iterator[Block]:
         reasons = table[is_absent].drop_duplicates(["participant_id", "reason"])
         count = reasons["participant_id"].nunique()
         rows = _exclusion_rows(sample, reasons)
-        yield _table(f"{counted(count, 'participant')} left out, and why.", rows)
+        yield _table(f"The {counted(count, 'participant')} left out, and why.", rows)
     if not is_absent.all():
         rows = _exclusion_rows(sample, table[~is_absent])
         yield _table("What is left out for participants who are otherwise included.", rows)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pstop.io.outputs import Outputs
 from pstop.io.results import read_result
 from pstop.report.blocks import Block, Paragraph, Table
+from pstop.report.group_maps import GroupMaps
 from pstop.report.page import FoldedTable
 from pstop.report.sources import EVERYONE
 from pstop.report.text import MISSING, contrast_title, counted, listed, number, p_statement, p_value
@@ -26,19 +26,22 @@ Row = dict[Any, Any]
 class RoiTables:
     """Only the contrasts that have group maps are shown; the files hold all."""
 
-    def __init__(
-        self, outputs: Outputs, contrasts: Sequence[str], levels: Sequence[str], level: float
-    ) -> None:
+    def __init__(self, maps: GroupMaps, contrasts: Sequence[str]) -> None:
+        outputs, level = maps.outputs, maps.summary.fwe
+
         def read(name: str) -> pd.DataFrame:
             return read_result(outputs.table(name)).dropna(subset="p_corrected")
 
         tests, correlations = read("roi_tests"), read("roi_correlations")
+        titles = {each.test.term: each.term_title for each in maps.maps}
+        tests = tests.assign(term=[titles.get(term, term) for term in tests["term"]])
         self.tests = tests[tests["contrast"].isin(contrasts) & tests["group"].isna()]
         self.correlations = correlations[
             (correlations[["contrast", "measure"]] == CORRELATED).all(axis="columns")
         ]
         self._signatures = read("roi_signatures")
-        self._levels, self._level = levels, level
+        self._levels, self._level = maps.summary.levels, level
+        self._has_differences = (self.tests["term"] != "mean").any()
         self._passed = self.tests[self.tests["p_corrected"] <= level].sort_values("p")
 
     def findings(self) -> Iterator[str]:
@@ -52,7 +55,7 @@ class RoiTables:
             yield f"The table has {len(differences) - _MAX_FINDINGS:,} more such results."
         if self._passed.empty:
             yield f"No test in {regions} survived correction."
-        elif differences.empty and (self.tests["term"] != "mean").any():
+        elif differences.empty and self._has_differences:
             yield f"No effect of group or of a covariate survived correction in {regions}."
         means = self._passed[is_mean].groupby("roi", sort=False)
         for roi, rows in list(means)[:_MAX_FINDINGS]:
@@ -61,6 +64,11 @@ class RoiTables:
         if len(means) > _MAX_FINDINGS:
             yield f"Means differed from zero in {len(means) - _MAX_FINDINGS:,} more regions."
         yield from self._state_signatures()
+        if len(self._passed):
+            yield (
+                f"In {regions}, {len(self._passed):,} of {counted(len(self.tests), 'test')} "
+                "survived a correction that covers the regions only."
+            )
 
     def blocks(self) -> Iterator[Block]:
         if self.tests.empty:
@@ -68,7 +76,7 @@ class RoiTables:
             return
         about = (
             "Estimates are in percent signal change, per unit for slopes, with uncorrected 95% "
-            f"intervals. {self._difference()}{_HOLM}"
+            f"intervals. {_HOLM}"
         )
         if len(self._passed):
             caption = f"Tests that survive at a corrected p of {self._level:g}. {about}"
@@ -96,21 +104,12 @@ class RoiTables:
             )
             yield f"The {signature} signature held in {listed(places, limit=6)}."
 
-    def _difference(self) -> str:
-        return (
-            "The group term is {} minus {}. ".format(*self._levels)
-            if len(self._levels) == 2
-            else ""
-        )
-
     def _state_test(self, row: Row) -> str:
-        is_pair = row["term"] == "group" and len(self._levels) == 2
-        term = " minus ".join(self._levels) if is_pair else row["term"]
         size = (
             f"{_interval(row, 'estimate', '95% interval ')}, " if pd.notna(row["estimate"]) else ""
         )
         return (
-            f"{contrast_title(row['contrast'])} in {row['roi']} ({term}): {size}{_statistic(row)}, "
+            f"{contrast_title(row['contrast'])} in {row['roi']} ({row['term']}): {size}{_statistic(row)}, "
             f"{p_statement(row['p_corrected'], 'corrected p')}."
         )
 
@@ -176,7 +175,8 @@ def _correlation_table(correlations: pd.DataFrame) -> Table:
 def _interval(row: Row, name: str, lead: str = "") -> str:
     if pd.isna(row[name]):
         return MISSING
-    decimals = 2 if row["ci_high"] - row["ci_low"] > 0.1 else 3
+    width = np.clip(np.nan_to_num(row["ci_high"] - row["ci_low"], nan=1), 1e-8, 1)
+    decimals = max(2, 1 - int(np.floor(np.log10(width))))
     value, low, high = (number(row[key], decimals) for key in (name, "ci_low", "ci_high"))
     return f"{value} ({lead}{low} to {high})"
 

@@ -32,9 +32,7 @@ _KEY = (
 def rois_section(sample: Sample, maps: GroupMaps) -> Section:
     outputs = sample.study.outputs
     summary = RoiSummary.read(outputs.summary("rois"))
-    tables = RoiTables(
-        outputs, sample.study.settings.group_contrasts, sample.levels, maps.summary.fwe
-    )
+    tables = RoiTables(maps, sample.study.settings.group_contrasts)
     plots = _Plots(sample, maps)
     chosen = [roi for roi in summary.rois if roi.independent and roi.name in plots.names]
     blocks = (

@@ -44,10 +44,12 @@ def number(value: float | None, decimals: int | None = None) -> str:
 
 
 def p_value(p: float) -> str:
-    """Three decimals, or more where rounding would cross .05."""
+    """Three decimals, or four where rounding would reach .05."""
     if pd.isna(p):
         return MISSING
-    return "< 0.001" if p < 0.001 else number(p, 4 if 0.0495 <= p < 0.0505 else 3)
+    if 0.0495 <= p < 0.05:
+        return number(min(p, 0.0499), 4)
+    return "< 0.001" if p < 0.001 else number(p, 3)
 
 
 def p_statement(p: float, name: str = "p") -> str:

@@ -22,7 +22,7 @@ from pstop.report.sources import Sample, VisitRecord
 from pstop.steps.cohort import load_cohort
 from pstop.steps.job import Job
 
-_SIMULATED = "These data are simulated. Their effects were planted, and describe no real brain."
+_SIMULATED = "These data are simulated. The images hold planted effects, and show no real brain."
 
 
 def build_report(job: Job, visits: Sequence[Visit]) -> None:
