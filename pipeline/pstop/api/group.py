@@ -1,25 +1,23 @@
 """Group inference on any maps."""
 
-import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from nibabel.nifti1 import Nifti1Image
-from nibabel.spatialimages import SpatialImage
 from numpy.typing import NDArray
 
+from pstop.api.images import Image, grid_of, space_of, values_of
 from pstop.config.group import GroupSettings
 from pstop.config.load import validated
 from pstop.errors import InputError, suggest
 from pstop.io.allocation import available_resources
 from pstop.io.atlas import is_mni
-from pstop.io.images import Grid, read_header, read_volume
-from pstop.io.maps import Voxels, check_grid, common_grid, to_millimetres
+from pstop.io.images import Grid
+from pstop.io.maps import Voxels, check_grid, common_grid
 from pstop.io.maps_summary import TermSummary
 from pstop.models.group.design import GroupDesign, build_design
 from pstop.models.group.inference import Search, infer
@@ -29,10 +27,6 @@ from pstop.steps.group_design import design_table
 from pstop.steps.group_results import TermResult, power_note
 from pstop.steps.group_sample import Loader
 from pstop.steps.job import no_progress
-
-Image = SpatialImage | str | Path
-
-_MNI_CENTRE = (0, -18)  # x and y at the middle of the usual MNI grids
 
 
 @dataclass(frozen=True)
@@ -89,7 +83,7 @@ def group_inference(
     grid, voxels = _search_space(images, design.ids, mask, bool(variance_maps))
 
     def read(person: str, stat: str) -> NDArray[np.float32]:
-        values = voxels.take(_values(images[stat][person])).astype(np.float32)
+        values = voxels.take(values_of(images[stat][person])).astype(np.float32)
         return np.where(values == 0, np.float32("nan"), values) if zero_is_missing else values
 
     search = Search(voxels.mask, grid.voxel_sizes, grid.voxel_volume, options)
@@ -98,7 +92,7 @@ def group_inference(
         loader = Loader(pool, resources, None, no_progress)
         with loader.sample(contrast, read, design, len(voxels), options) as sample:
             found = infer(sample, tested, search, loader.workers(term))
-    has_labels = is_mni(space or _space_of(images["effect"][design.ids[0]], grid))
+    has_labels = is_mni(space or space_of(images["effect"][design.ids[0]], grid))
     return _result(TermResult(contrast, design, found, search, grid, has_labels), notes)
 
 
@@ -173,36 +167,13 @@ def _search_space(
     for stat in ("effect", "variance")[: 1 + is_weighted]:
         for person in ids:
             name = f"The {stat} map of sub-{person}"
-            grids[name] = _grid(images[stat].get(person), name)
+            grids[name] = grid_of(images[stat].get(person), name)
     grid = common_grid(grids)
-    check_grid("The mask", _grid(mask, "The mask"), grid)
-    voxels = Voxels(_values(mask) > 0)
+    check_grid("The mask", grid_of(mask, "The mask"), grid)
+    voxels = Voxels(values_of(mask) > 0)
     if not len(voxels):
         raise InputError("The mask is empty. Give one with positive values inside the brain.")
     return grid, voxels
-
-
-def _grid(image: Image | None, name: str) -> Grid:
-    if isinstance(image, str | Path):
-        return read_header(Path(image)).grid
-    if not isinstance(image, SpatialImage) or image.shape[3:] not in ((), (1,)) or image.ndim < 3:
-        raise InputError(f"{name} is not a 3D image. Give a nibabel image or a path.")
-    x, y, z = image.shape[:3]
-    return Grid((x, y, z), np.asarray(image.affine))
-
-
-def _values(image: Image) -> NDArray[Any]:
-    if isinstance(image, str | Path):
-        return read_volume(Path(image))[0]
-    return np.asanyarray(image.dataobj).reshape(image.shape[:3])
-
-
-def _space_of(image: Image, grid: Grid) -> str | None:
-    path = image if isinstance(image, str | Path) else image.get_filename() or ""
-    if named := re.search(r"(?:^|_)space-([A-Za-z0-9]+)", Path(path).name):
-        return named[1]
-    centre = to_millimetres((np.array(grid.shape) - 1) / 2, grid)
-    return "MNI" if np.allclose(centre[:2], _MNI_CENTRE, atol=2.5) else None
 
 
 def _result(found: TermResult, notes: list[str]) -> GroupResult:

@@ -8,6 +8,7 @@ from pstop.config.section import Probability, Proportion, Section, SettingsPath
 
 MAX_DRAWS = 1_000_000
 
+Label = Annotated[str, Field(coerce_numbers_to_str=True)]
 Correction = Literal[
     "cluster_size", "cluster_mass", "tfce", "voxel_fwe", "fdr", "monte_carlo", "fixed_volume"
 ]  # fmt: skip
@@ -25,11 +26,11 @@ class GroupSettings(Section):
     """The second-level design and its correction for multiple comparisons."""
 
     column: str | None = None
-    levels: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    levels: Annotated[tuple[Label, ...], Field(min_length=1)] | None = None
     covariates: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     contrasts: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
-    sessions: Literal["average"] | tuple[str, str] | None = None
+    sessions: Literal["average"] | tuple[Label, Label] | None = None
     variances: Literal["unequal", "equal"] = "unequal"
     weighting: Literal["none", "precision"] = "none"
     mask: SettingsPath | None = None

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from nibabel.orientations import aff2axcodes
 from numpy.typing import NDArray
 
 from pstop.errors import InputError
@@ -44,8 +45,8 @@ def read_on_grid(path: Path, grid: Grid) -> NDArray[Any]:
 
 def common_grid(grids: Mapping[str, Grid]) -> Grid:
     """The grid of some named images. One that differs from most is refused by name."""
-    usual = Counter(map(str, grids.values())).most_common(1)[0][0]
-    common = next(grid for grid in grids.values() if str(grid) == usual)
+    keys = [(*grid.shape, *grid.affine.round(2).ravel().tolist()) for grid in grids.values()]
+    common = list(grids.values())[keys.index(Counter(keys).most_common(1)[0][0])]
     for name, grid in grids.items():
         check_grid(name, grid, common)
     return common
@@ -54,9 +55,13 @@ def common_grid(grids: Mapping[str, Grid]) -> Grid:
 def check_grid(name: str, found: Grid, expected: Grid) -> None:
     if not found.matches(expected):
         raise InputError(
-            f"{name} is on another voxel grid: {found}, where the others have {expected}. "
-            "Resample it to that grid, or leave it out."
+            f"{name} is on another voxel grid: {_described(found)}, where the others have "
+            f"{_described(expected)}. Resample it to that grid, or leave it out."
         )
+
+
+def _described(grid: Grid) -> str:
+    return f"{grid} towards {''.join(map(str, aff2axcodes(grid.affine)))}"
 
 
 def to_millimetres(indices: NDArray[Any], grid: Grid) -> NDArray[np.float64]:

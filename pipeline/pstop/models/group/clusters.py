@@ -85,55 +85,90 @@ def enhance(found: Excursions, neighbours: Neighbours) -> NDArray[Any]:
     for start, stop in zip(found.starts[:-1], found.starts[1:], strict=True):
         order = start + np.argsort(-np.abs(found.z[start:stop]))
         z = found.z[order]
-        parents, sizes, _ = _grow(np.array([0, len(z)]), found.voxels[order], z, neighbours)
+        parents, sizes = _grow(
+            Excursions(np.array([0, len(z)]), found.voxels[order], z), neighbours
+        )
         scores[order] = _integrate(parents, sizes, z)
     return scores
 
 
 def _roots(found: Excursions, neighbours: Neighbours) -> NDArray[np.int32]:
-    return _grow(found.starts, found.voxels, found.z, neighbours)[2]
+    """For each entry, the last entry of its cluster."""
+    return _follow(_grow(found, neighbours)[0])
+
+
+def _grow(found: Excursions, neighbours: Neighbours) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    # Fetched inside the loop, these scattered rows would stall it on every cache miss.
+    around = neighbours.take(found.voxels, axis=0)
+    return _join_entries(found.starts, found.voxels, found.z, around, len(neighbours))
 
 
 @numba.njit(cache=True, nogil=True)
-def _grow(
+def _follow(parents: NDArray[np.int32]) -> NDArray[np.int32]:
+    for entry in range(len(parents) - 1, -1, -1):
+        parents[entry] = parents[parents[entry]]
+    return parents
+
+
+@numba.njit(cache=True, nogil=True)
+def _join_entries(
     starts: NDArray[np.int64],
     voxels: NDArray[np.int32],
     z: NDArray[np.float32],
-    neighbours: Neighbours,
-) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.int32]]:
+    around: Neighbours,
+    n_voxels: int,
+) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """Add each map's entries in turn, each joining the clusters of its sign that it touches.
 
-    For each entry: the next entry to join its cluster (itself if none does), the cluster's size
-    just after it joined, and the last entry of its finished cluster.
+    For each entry: the next entry to join its cluster (itself if none does), and the cluster's
+    size just after it joined.
     """
     parents = np.empty(len(z), np.int32)
     sizes = np.empty(len(z), np.int32)
-    roots = np.empty(len(z), np.int32)
-    # Entry number + 1 at each voxel, signed as z: one look-up tells presence, map and sign.
-    placed = np.empty(len(neighbours) + 1, np.int32)
+    # Clusters are numbered from 1 across all maps. `placed` holds a voxel's cluster, signed as
+    # its z, so that one look-up tells whether it is present in this map with this sign.
+    placed = np.empty(n_voxels + 1, np.int32)
+    owners = np.empty(len(z) + 1, np.int32)
+    newest = np.empty(len(z) + 1, np.int32)
     for voxel in range(len(placed)):
         placed[voxel] = 0
+    n_clusters = 0
     for index in range(len(starts) - 1):
-        first = starts[index]
-        for entry in range(first, starts[index + 1]):
-            voxel, sign, size = voxels[entry], 1 if z[entry] > 0 else -1, 1
-            parents[entry] = roots[entry] = entry
-            for side in range(neighbours.shape[1]):
-                other = sign * placed[neighbours[voxel, side]] - 1
-                if other < first:
-                    continue
-                while roots[other] != other:
-                    above = roots[other]
-                    roots[other] = entry
-                    other = above
-                if other != entry:
-                    parents[other] = roots[other] = entry
-                    size += sizes[other]
-            sizes[entry] = size
-            placed[voxel] = sign * (entry + 1)
-    for entry in range(len(z) - 1, -1, -1):
-        roots[entry] = roots[parents[entry]]
-    return parents, sizes, roots
+        stale = n_clusters
+        for entry in range(starts[index], starts[index + 1]):
+            voxel, sign, mine = voxels[entry], 2 * (z[entry] > 0) - 1, 0
+            for side in range(around.shape[1]):
+                other = sign * placed[around[entry, side]]
+                mine = other if other > mine else mine
+            parents[entry], sizes[entry] = entry, 1
+            if mine <= stale:
+                n_clusters += 1
+                mine = owners[n_clusters] = n_clusters
+            else:
+                mine = _owner(owners, mine)
+                parents[newest[mine]] = entry
+                sizes[entry] += sizes[newest[mine]]
+            for side in range(around.shape[1]):
+                other = sign * placed[around[entry, side]]
+                touched = _owner(owners, other if other > stale else mine)
+                if touched != mine:
+                    parents[newest[touched]] = entry
+                    sizes[entry] += sizes[newest[touched]]
+                    older = touched if touched < mine else mine
+                    owners[touched] = owners[mine] = older
+                    mine = older
+            newest[mine], placed[voxel] = entry, sign * mine
+    return parents, sizes
+
+
+@numba.njit(cache=True, nogil=True, forceinline=True)
+def _owner(owners: NDArray[np.int32], cluster: int) -> int:
+    """The cluster that has absorbed this one. Shortens the way there for the next search."""
+    owner = owners[cluster]
+    while owners[owner] != owner:
+        owner = owners[owner]
+        owners[cluster] = owner
+    return int(owner)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")

@@ -81,8 +81,10 @@ class GroupDesign:
 
     def columns_for(self, term: Term) -> NDArray[np.float64]:
         """The same model as (columns, people): nuisance first, then what the term tests."""
-        mixing = np.hstack([null_space(term.weights), np.linalg.pinv(term.weights)])
-        return np.asarray((self.matrix @ mixing).T)
+        lengths = np.linalg.norm(self.matrix, axis=0)  # so that a covariate's unit cannot matter
+        weights = term.weights / lengths
+        mixing = np.hstack([null_space(weights), np.linalg.pinv(weights)])
+        return np.asarray((self.matrix / lengths @ mixing).T)
 
 
 def build_design(

@@ -21,10 +21,9 @@ _ROUNDING_MARGIN = 0.99
 
 @dataclass(frozen=True)
 class Hits:
-    """The voxels of one tile that pass the threshold, ordered by draw."""
+    """The voxels of one tile that pass the threshold in one batch of draws."""
 
-    counts: NDArray[np.intp]  # for each draw
-    voxels: NDArray[np.uint16]  # within the tile
+    positions: NDArray[np.int32]  # in a flattened (draws, voxels) array
     heights: Single
 
 
@@ -42,11 +41,7 @@ class TileDraws:
         wanted = self._screen.candidates(coordinates, sums)
         heights = evaluate(self._voxels, coordinates, sums, wanted)
         is_hit = np.abs(heights) > self._threshold
-        wanted = wanted[is_hit]
-        starts = np.arange(len(arrangements) + 1) * coordinates.shape[2]
-        counts = np.diff(np.searchsorted(wanted, starts))
-        voxels = wanted - np.repeat(starts[:-1], counts)
-        return Hits(counts, voxels.astype(np.uint16), heights[is_hit])
+        return Hits(wanted[is_hit].astype(np.int32), heights[is_hit])
 
 
 class _SignFlips:
@@ -106,13 +101,17 @@ class _Screen:
         self._costs = _single(self._critical * costs.T)
         self._coordinate_costs = np.repeat(self._costs, widths, axis=0)
         self._sums = _single(sums.T)
-        self._limits = _single(np.where(voxels.is_testable, self._critical, 1e30))
+        self._full_limits = _single(np.where(voxels.is_testable, self._critical, 1e30))
 
     def candidates(self, coordinates: Single, sums: Single) -> NDArray[np.intp]:
-        limits = self._limits - (self._costs * np.maximum(self._sums - sums, 0)).sum(axis=1)
         passes = np.empty((len(coordinates), coordinates.shape[2]), np.bool_)
-        _flag(coordinates, self._directions, self._coordinate_costs, limits, passes)
-        return np.flatnonzero(passes)
+        _flag(coordinates, self._directions, self._coordinate_costs, self._limits(sums), passes)
+        return passes.ravel().nonzero()[0]
+
+    def _limits(self, sums: Single) -> Single:
+        """Lower where a draw leaves a stratum a smaller sum of squares than the observed one."""
+        shortfall = np.maximum(self._sums - sums, 0)
+        return np.asarray(self._full_limits - (self._costs * shortfall).sum(axis=1))
 
 
 def _critical_f(rank: int, df: int, p: float) -> float:

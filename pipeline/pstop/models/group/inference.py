@@ -25,7 +25,7 @@ from pstop.models.group.pvalues import benjamini_hochberg, critical_size, exceed
 from pstop.models.group.sample import Sample, Workers, voxel_tiles
 from pstop.models.group.statistic import Observed, height_of
 
-_FEW_LABELLINGS = 5000
+_FEW = 5000
 _RESIDUAL_MAPS = 48  # enough to measure smoothness
 _EXPECTED_VOXEL_HITS = 200  # a draw's largest voxel is all but sure to be among this many
 
@@ -132,12 +132,16 @@ def infer(sample: Sample, term: Term, search: Search, workers: Workers) -> Infer
 
 
 def choose_scheme(design: GroupDesign, term: Term, settings: GroupSettings) -> Scheme:
-    """Sign flips, unless the sample is so small that every relabelling can be tried."""
+    """Sign flips, unless the groups are equal and so small that all labellings can be tried.
+
+    Swapping labels between groups of unequal size does not withstand unequal variances.
+    """
     if term.is_mean or settings.weighting != "none" or settings.correction == "fdr":
         return "signs"
     if settings.resampling != "auto":
         return settings.resampling
-    return "labels" if count_labellings(design.matrix) <= _FEW_LABELLINGS else "signs"
+    is_balanced = len(set(design.sizes)) == 1
+    return "labels" if is_balanced and count_labellings(design.matrix) <= _FEW else "signs"
 
 
 def _with_monte_carlo(

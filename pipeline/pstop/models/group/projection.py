@@ -36,10 +36,6 @@ class Projection:
     column_length: Array  # of the last tested column, after the nuisance is taken out
     is_testable: NDArray[np.bool_]
 
-    @property
-    def coordinate_slices(self) -> list[slice]:
-        return [slice(*ends) for ends in pairwise(self.bounds.tolist())]
-
     def coordinates(self) -> Array:
         return _coordinates(self.bases, self.strata, self.residuals)
 
@@ -59,13 +55,14 @@ def project(
     min_coverage: float = 0.0,
 ) -> Projection:
     """From (voxels, people), NaN where a person has no data."""
+    values = np.ascontiguousarray(values)
     is_present = np.isfinite(values)
     weights = is_present if precisions is None else np.where(is_present, precisions, 0)
     # Voxels where everyone has weight one share the first pattern, and its algebra.
     is_special = (weights != 1).any(axis=1)
     pattern = np.cumsum(is_special) * is_special
     roots = np.sqrt(np.vstack([np.ones(values.shape[1]), weights[is_special]]))
-    bases, columns, lengths = weighted_design(roots, design, design.columns_for(term))
+    bases, columns, lengths = _weighted_design(roots, design, design.columns_for(term))
     bounds = np.cumsum([0, *(basis.shape[1] for basis in bases)])
     counts = np.add.reduceat(roots > 0, [rows.start for rows in design.strata], axis=1, dtype=int)
     df = counts - np.add.reduceat((columns**2).sum(axis=1), bounds[:-1], axis=1)
@@ -79,7 +76,7 @@ def project(
 
     weighted = np.where(is_present, values, 0).astype(np.float64)
     weighted[is_special] *= roots[1:]
-    bases, columns = [basis[pattern] for basis in bases], columns[pattern]
+    bases, columns = [_for_each(basis, pattern) for basis in bases], columns[pattern]
     residuals = _without(weighted, columns[:, : -term.rank], bases, design.strata)
     scale = np.sqrt(np.vecdot(residuals, residuals))
     # A voxel that is the same in everyone has nothing to test against.
@@ -92,16 +89,19 @@ def project(
     )  # fmt: skip
 
 
-def weighted_design(
+def _weighted_design(
     roots: Array, design: GroupDesign, columns: Array
 ) -> tuple[list[Array], Array, Array]:
     """For each row of root weights: the strata's bases, the orthonormal columns, their lengths."""
     bases, blocks = [], []
+    sizes = np.linalg.norm(columns, axis=1)
+    columns = columns / sizes[:, None]
     for rows, span in zip(design.strata, design.spans, strict=True):
         weighted_span = roots[:, None, rows] * span
         bases.append(orthonormalise(weighted_span)[0])
         blocks.append((columns[:, rows] @ span.T) @ (weighted_span @ bases[-1].mT))
-    return bases, *orthonormalise(np.concatenate(blocks, axis=2))
+    orthonormal, lengths = orthonormalise(np.concatenate(blocks, axis=2))
+    return bases, orthonormal, lengths * sizes
 
 
 def orthonormalise(rows: Array) -> tuple[Array, Array]:
@@ -122,6 +122,12 @@ def orthonormalise(rows: Array) -> tuple[Array, Array]:
         lengths[:, index] = length * is_new
         result[:, index] = row * (is_new / np.where(is_new, length, 1))[:, None]
     return result, lengths
+
+
+def _for_each(arrays: Array, pattern: NDArray[np.intp]) -> Array:
+    """`arrays[pattern]`, without a copy where there is only one array."""
+    shape = len(pattern), *arrays.shape[1:]
+    return np.broadcast_to(arrays, shape) if len(arrays) == 1 else arrays[pattern]
 
 
 def _is_covered(

@@ -23,8 +23,8 @@ from pstop.models.group.statistic import Observed, observe
 _TILE_COORDINATES = 2048  # voxels times coordinates: a batch of draws then stays in the cache
 _TILE_VALUES = 1_500_000
 _BATCH_DRAWS = 256
-_BATCH_HITS = 2_000_000
-_BYTES_PER_HIT = 7
+_BATCH_HITS = 1_000_000
+_BYTES_PER_HIT = 9
 
 
 class Rows(Protocol):
@@ -75,8 +75,8 @@ class Sample:
         tiles = voxel_tiles(len(self.values), self.design)
         maxima: list[Array] = []
 
-        def largest(hits: tuple[Hits, ...]) -> Array:
-            found = _gather(hits, tiles)
+        def largest(batch: NDArray[Any], hits: tuple[Hits, ...]) -> Array:
+            found = _gather(hits, tiles, len(batch))
             return found.largest(measure(found))
 
         for batches in self._rounds(arrangements, p, workers.spare_bytes):
@@ -85,7 +85,7 @@ class Sample:
             for hits in self._draw(term, arrangements, p, batches, workers.pool):
                 by_tile.append(hits)
                 workers.progress(done + size * (len(by_tile) - 1) // len(tiles), arrangements.count)
-            maxima += workers.pool.map(largest, zip(*by_tile, strict=True))
+            maxima += workers.pool.map(largest, batches, zip(*by_tile, strict=True))
         workers.progress(arrangements.count, arrangements.count)
         return np.concatenate(maxima)
 
@@ -110,7 +110,7 @@ class Sample:
         n_hits = p * len(self.values)
         n_tiles = len(voxel_tiles(len(self.values), self.design))
         size = int(np.clip(_BATCH_HITS // max(n_hits, 1), 8, _BATCH_DRAWS))
-        per_draw = _BYTES_PER_HIT * n_hits + 8 * (arrangements.n_people + 2 * n_tiles)
+        per_draw = _BYTES_PER_HIT * n_hits + 8 * arrangements.n_people + 500 * n_tiles / size
         batches = arrangements.batches(size)
         while chosen := list(islice(batches, max(1, int(spare_bytes / (size * per_draw))))):
             yield chosen
@@ -123,14 +123,13 @@ def voxel_tiles(n_voxels: int, design: GroupDesign) -> list[slice]:
     return [slice(start, min(start + size, n_voxels)) for start in range(0, n_voxels, size)]
 
 
-def _gather(hits: tuple[Hits, ...], tiles: list[slice]) -> Excursions:
+def _gather(hits: tuple[Hits, ...], tiles: list[slice], n_draws: int) -> Excursions:
     """Reorder one batch from tile by tile to draw by draw."""
-    counts = np.array([part.counts for part in hits])
-    sources = (np.cumsum(counts) - counts.ravel()).reshape(counts.shape).T.ravel()
-    lengths = counts.T.ravel()
-    order = np.repeat(sources - (np.cumsum(lengths) - lengths), lengths)
-    order += np.arange(len(order))
-    voxels = np.concatenate([part.voxels for part in hits], dtype=np.int32)
-    voxels += np.repeat(np.array([tile.start for tile in tiles], np.int32), counts.sum(axis=1))
+    counts = [len(part.heights) for part in hits]
+    ends = np.array([(tile.start, tile.stop - tile.start) for tile in tiles], np.int32)
+    firsts, widths = np.repeat(ends.T, counts, axis=1)
+    draws, voxels = np.divmod(np.concatenate([part.positions for part in hits]), widths)
+    order = np.argsort(draws.astype(np.uint16), kind="stable")
+    starts = np.cumsum([0, *np.bincount(draws, minlength=n_draws)])
     heights = np.concatenate([part.heights for part in hits])
-    return Excursions(np.cumsum([0, *counts.sum(axis=0)]), voxels[order], heights[order])
+    return Excursions(starts, (firsts + voxels)[order], heights[order])

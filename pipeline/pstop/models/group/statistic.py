@@ -1,8 +1,8 @@
 """The one test statistic, for observed maps, for draws and for ROIs.
 
 Estimates are least squares. Their covariance takes each stratum's own residual variance, and
-Johansen's approximation gives the degrees of freedom. Without covariates that is Welch's t or
-Welch's ANOVA; with one stratum it is the ordinary t or F.
+Satterthwaite's (t) or Johansen's (F) approximation gives the degrees of freedom. Without
+covariates that is Welch's t or Welch's ANOVA; with one stratum it is the ordinary t or F.
 """
 
 from dataclasses import dataclass, fields
@@ -58,7 +58,7 @@ def observe(voxels: Projection) -> Observed:
     )
     known = np.where(voxels.is_testable, 1, np.nan)
     f, df, variance = results.T * known
-    sd = np.sqrt(variance) * voxels.scale
+    sd = np.sqrt(variance / len(voxels.strata)) * voxels.scale
     if voxels.rank > 1:
         return Observed(np.full_like(f, np.nan), f, df, sd, heights * known)
     along = np.vecdot(voxels.columns[:, -1], coordinates)
@@ -76,11 +76,12 @@ def evaluate(
     """Signed heights at the ascending positions `wanted` in a flattened (draws, voxels) array.
 
     `coordinates` is (draws, coordinates, voxels) and `sums` (draws or 1, strata, voxels).
-    `details`, if given, receives F, the error df and the mean variance.
+    `details`, if given, receives F, the error df and the sum of the strata's variances.
     """
+    work = np.empty((2, voxels.rank, voxels.rank)) if voxels.rank > 1 else None
     return _evaluate(
         coordinates, sums, wanted, voxels.columns, voxels.spreads, voxels.df, voxels.bounds,
-        _height_table(voxels.rank), np.empty((0, 3)) if details is None else details,
+        _height_table(voxels.rank), np.empty((0, 3)) if details is None else details, work,
     )  # fmt: skip
 
 
@@ -109,13 +110,13 @@ def _evaluate(
     bounds: NDArray[np.int64],
     table: Array,
     details: Array,
+    work: Array | None,
 ) -> NDArray[np.float32]:
     n_voxels, n_columns, n_coordinates = columns.shape
     n_strata, rank = spreads.shape[1:3]
     heights = np.empty(len(wanted), np.float32)
     fit = np.empty(n_columns, np.float64)
     variances = np.empty(n_strata, np.float64)
-    work = np.empty((2, rank, rank), np.float64)
     draw = 0
     for index in range(len(wanted)):
         while wanted[index] >= (draw + 1) * n_voxels:
@@ -126,7 +127,7 @@ def _evaluate(
             for k in range(n_coordinates):
                 total += columns[voxel, j, k] * coordinates[draw, k, voxel]
             fit[j] = total
-        mean_variance = 0.0
+        variance_sum = 0.0
         for s in range(n_strata):
             squares = np.float64(sums[draw if len(sums) > 1 else 0, s, voxel])
             for k in range(bounds[s], bounds[s + 1]):
@@ -135,20 +136,37 @@ def _evaluate(
                     fitted += columns[voxel, j, k] * fit[j]
                 squares -= fitted * (2 * coordinates[draw, k, voxel] - fitted)
             variances[s] = (squares if squares > 1e-15 else 1e-15) / df[voxel, s]
-            mean_variance += variances[s] / n_strata
-        f, error_df = _wald(fit, variances, spreads, df, voxel, work)
+            variance_sum += variances[s]
+        # With None, numba leaves the matrix algebra uncompiled.
+        if work is None:
+            f, error_df = _welch(fit[n_columns - 1], variances, spreads, df, voxel)
+        else:
+            f, error_df = _johansen(fit, variances, spreads, df, voxel, work)
         height = _look_up(table, rank * f, error_df)
         heights[index] = -height if rank == 1 and fit[n_columns - 1] < 0 else height
         if len(details):
-            details[index, 0], details[index, 1], details[index, 2] = f, error_df, mean_variance
+            details[index, 0], details[index, 1], details[index, 2] = f, error_df, variance_sum
     return heights
 
 
+@numba.njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
+def _welch(
+    estimate: float, variances: Array, spreads: Array, df: Array, voxel: int
+) -> tuple[float, float]:
+    """The square of t, and Satterthwaite's df."""
+    variance = noise = 0.0
+    for s in range(len(variances)):
+        part = variances[s] * spreads[voxel, s, 0, 0]
+        variance += part
+        noise += part * part / df[voxel, s]
+    return estimate * estimate / variance, variance * variance / noise
+
+
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def _wald(
+def _johansen(
     fit: Array, variances: Array, spreads: Array, df: Array, voxel: int, work: NDArray[Any]
 ) -> tuple[float, float]:
-    """F for the last entries of `fit`, and its error df (Johansen 1980)."""
+    """F for the last entries of `fit`, and its error df."""
     n_strata, rank = spreads.shape[1:3]
     first = len(fit) - rank
     for i in range(rank):
@@ -204,7 +222,7 @@ def _share(spreads: Array, voxel: int, stratum: int, work: NDArray[Any]) -> floa
     return share
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
 def _look_up(table: Array, wald: float, df: float) -> float:
     """Bilinear interpolation, continued in a straight line beyond the table."""
     across = np.sqrt(df * np.log(1 + wald / df)) * _TABLE_STEPS
