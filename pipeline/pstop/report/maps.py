@@ -85,8 +85,8 @@ def _findings(results: GroupMaps) -> Iterator[str]:
     null = [each for each in results.maps if each.clusters.empty]
     if results.significant:
         yield (
-            f"Clusters survived in {len(results.significant)} of {counted(len(results.maps), 'map')}"
-            f", each thresholded by itself at {_threshold(summary)}."
+            f"Clusters survived in {len(results.significant)} of "
+            f"{counted(len(results.maps), 'map')}, each taken by itself at {_threshold(summary)}."
         )
     else:
         yield (

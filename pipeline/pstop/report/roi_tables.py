@@ -18,6 +18,8 @@ CORRELATED = ("stopErrorUpe", "hard_error_rate")
 
 _MAX_ROWS = 1000
 _MAX_FINDINGS = 5
+_EQUALS = "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}"
+_SYMBOLS = {"Hedges g": "g", "partial r": "r", "partial eta squared": "η²"}
 _HOLM = "Corrected p is Holm's, across regions but not across contrasts, terms or groups."
 
 Row = dict[Any, Any]
@@ -76,7 +78,7 @@ class RoiTables:
             return
         about = (
             "Estimates are in percent signal change, per unit for slopes, with uncorrected 95% "
-            f"intervals. {_HOLM}"
+            f"intervals. Effect sizes are Hedges' g, partial r or partial η². {_HOLM}"
         )
         if len(self._passed):
             caption = f"Tests that survive at a corrected p of {self._level:g}. {about}"
@@ -122,7 +124,7 @@ def _test_rows(tests: pd.DataFrame) -> pd.DataFrame:
             "Term": row["term"],
             "n": row["n"],
             "Estimate": _interval(row, "estimate"),
-            "Effect size": f"{row['effect_size_type']} {number(row['effect_size'], 2)}",
+            "Effect size": _effect_size(row),
             "Statistic": _statistic(row),
             "Corrected p": p_value(row["p_corrected"]),
         }
@@ -181,7 +183,12 @@ def _interval(row: Row, name: str, lead: str = "") -> str:
     return f"{value} ({lead}{low} to {high})"
 
 
+def _effect_size(row: Row) -> str:
+    name = _SYMBOLS.get(row["effect_size_type"], row["effect_size_type"])
+    return f"{name}{_EQUALS}{number(row['effect_size'], 2)}"
+
+
 def _statistic(row: Row) -> str:
     df = f"{round(row['df'], 1):g}"
     name = f"t({df})" if row["df_term"] == 1 else f"F({row['df_term']:g}, {df})"
-    return f"{name} = {number(row['statistic'], 2)}"
+    return f"{name}{_EQUALS}{number(row['statistic'], 2)}"

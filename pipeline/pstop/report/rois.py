@@ -95,9 +95,8 @@ class _Plots:
             for name in names
         }
         caption = (
-            "Errors on hard trials against the UPE slope on failed stops, in the "
-            f"{counted(len(names), 'region')} with the smallest p, whether or not it is "
-            "significant. Lines are unadjusted fits within groups."
+            "Errors on hard trials against the UPE slope on failed stops, where the correlation's "
+            "p is smallest, significant or not. Lines are unadjusted fits within groups."
         )
         yield Plot("roi_correlations", caption, draw_correlations(panels))
 

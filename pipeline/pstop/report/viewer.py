@@ -48,19 +48,23 @@ def build_viewer(results: GroupMaps) -> Viewer:
 
 def _pack_map(each: GroupMap, results: GroupMaps, box: tuple[slice, ...]) -> dict[str, Any]:
     z, survives = each.read_z(), each.read_cluster_numbers() > 0
+    # An F test's negative z means only that F is small.
+    is_signed = each.test.statistic == "t"
+    size = np.abs(z) if is_signed else z.clip(0)
     stored = 2 * np.rint(10 * z[box]).clip(-16_000, 16_000).astype("<i2") + survives[box]
     stored[~results.mask[box]] = _OUTSIDE
     if len(each.clusters):
         peak = each.clusters[["x", "y", "z"]].to_numpy(float)[0]
     else:
-        peak = apply_affine(results.grid.affine, np.unravel_index(np.abs(z).argmax(), z.shape))
+        peak = apply_affine(results.grid.affine, np.unravel_index(size.argmax(), z.shape))
     count = len(each.clusters)
     return {
         "key": each.key,
         "title": f"{each.title} [{counted(count, 'cluster') if count else 'no cluster'}]",
         "meaning": each.meaning,
         "significant": count > 0,
-        "limit": colour_limit(z),
+        "signed": is_signed,
+        "limit": colour_limit(size),
         "peak": peak.tolist(),
         "values": _pack(stored),
     }

@@ -47,13 +47,14 @@
     const picture = context.createImageData(canvas.width, canvas.height);
     const corrected = field("show").value === "corrected";
     const threshold = Number(field("threshold").value);
+    const size = map.signed ? Math.abs : Number;
     const at = [...point];
     for (let row = 0, offset = 0; row < canvas.height; row++) {
       at[up] = high[up] - (row + 0.5) / ZOOM;
       for (let column = 0; column < canvas.width; column++, offset += 4) {
         at[across] = low[across] + (column + 0.5) / ZOOM;
         const voxel = zAt(at);
-        if (voxel && (corrected ? voxel.survives : Math.abs(voxel.z) >= threshold)) {
+        if (voxel && (corrected ? voxel.survives : size(voxel.z) >= threshold)) {
           picture.data.set(colour(voxel.z), offset);
         } else {
           picture.data.fill(sample(anatomy, content.anatomy.grid, at) ?? 0, offset, offset + 3);
