@@ -71,7 +71,7 @@ def test_the_fit_follows_its_small_inputs(bids, finished, pattern):
     [
         ("group.permutations = 99", {"maps", "rois", "report"}),
         ("rois.dacc = { center = [0, 0, 0] }", {"rois", "report"}),
-        ("behavior.seed = 1", {"behavior", "report"}),
+        ("behavior.seed = 1", {"behavior", "rois", "report"}),
         ('exclude.participants = ["03"]', GROUP),
         ("first_level.smoothing_fwhm = 30", FITS | GROUP - {"behavior"}),
         ("learner.alpha = 0.7", TRIALS | FITS | GROUP),
