@@ -125,6 +125,14 @@ def test_stop_rows_timed_from_the_signal(read):
     assert_same(read(events, stop_rows_start_at="signal"), TRUTH)
 
 
+def test_only_the_responses_timed_from_the_signal(read):
+    times = TRUTH["response_time"] - TRUTH["stop_signal_delay"].fillna(0)
+    events = as_events(TRUTH).assign(response_time=times)
+    with pytest.raises(InputError, match="stop_response_from_signal"):
+        read(events)
+    assert_same(read(events, stop_response_from_signal=True), TRUTH)
+
+
 def test_a_row_for_each_cue_signal_and_response(read):
     outcomes = {"go_error": {"trial_type": "wrong key"}}
     assert_same(read(row_per_event(), rows=ROWS, outcomes=outcomes), TRUTH)

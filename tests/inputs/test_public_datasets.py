@@ -72,7 +72,7 @@ def test_ds005899_needs_a_mapping(shared_data):
         read_trials(folder)
     assert counts(read_trials(folder, config={"events": CODED})) == [7414, 348, 174, 1053, 931]
     result = check_dataset(folder, config={"events": CODED}, participants=["8077"])
-    assert "seems to be a copy" in result.text
+    assert "run 3: its events seem to be a copy of run 2's" in result.text
     assert "first_level.duration" in result.text
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pstop.config.section import Proportion, Section
 
@@ -25,6 +25,7 @@ def _as_participant_id(label: str) -> str:
     return "sub-" + label.strip().removeprefix("sub-")
 
 
+Seconds = Annotated[float, Field(gt=0, le=10)]  # the bound catches milliseconds
 CellValue = Annotated[str, BeforeValidator(_as_text)]
 CellValues = Annotated[tuple[CellValue, ...], BeforeValidator(_as_sequence)]
 # A row meets a condition if each named column holds one of its values...
@@ -54,7 +55,7 @@ class RowSettings(Section):
     cue: Rule
     stop_signal: Rule
     response: Rule = ()
-    response_window: PositiveFloat = 3.0
+    response_window: Seconds = 3.0
 
 
 class EventsSettings(Section):
@@ -64,10 +65,15 @@ class EventsSettings(Section):
     response_time: NamedColumn | Literal[False] | None = None
     stop_signal_delay: NamedColumn | Literal[False] | None = None
     no_response: Annotated[tuple[float, ...], BeforeValidator(_as_sequence)] = ()
-    max_response_time: PositiveFloat | None = None
+    max_response_time: Seconds | None = None
     stop_rows_start_at: Literal["cue", "signal"] | None = None
+    stop_response_from_signal: bool = False
     outcomes: dict[RuleName, Rule] = Field(default_factory=dict)  # the first match wins
     rows: RowSettings | None = None
+
+    @property
+    def times_responses_from_signal(self) -> bool:
+        return self.stop_response_from_signal or self.stop_rows_start_at == "signal"
 
 
 class ConfoundSettings(Section):

@@ -181,6 +181,8 @@ def _describe(key: Key, faults: list[Mapping[str, Any]], model: type) -> str:
         return f"`{name}` needs {' and '.join(missing)}."
     if fault["type"] == "value_error":
         return f"`{name}`: {str(fault['ctx']['error']).rstrip('.')}."
+    # A list whose items are all refused is also reported as empty.
+    faults = [each for each in faults if each["type"] != "too_short"] or faults
     wishes = " or ".join(dict.fromkeys(map(_wish, faults)))
     value = (
         str(fault["input"]).lower() if isinstance(fault["input"], bool) else repr(fault["input"])

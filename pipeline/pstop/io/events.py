@@ -16,7 +16,13 @@ from pstop.io import events_checks as checks
 from pstop.io.events_advice import advise
 from pstop.io.events_clues import Clue, gather_clues
 from pstop.io.events_mapping import Matcher, gather_rows, map_outcomes, require_onsets
-from pstop.io.events_recognition import Responses, Unsure, recognise_types, settle_outcomes
+from pstop.io.events_recognition import (
+    Responses,
+    Unsure,
+    recognise_types,
+    settle_outcomes,
+    unknown_scores,
+)
 from pstop.io.events_times import Floats, Times, read_delays, read_onsets, read_response_times
 from pstop.io.study import Visit
 from pstop.io.tables import Table, fold, read_table
@@ -75,8 +81,9 @@ def read_events(
             raise Unsure(_NO_OUTCOMES)
         events = _to_trials(rows, settings, keep, notes)
     except Unsure as reason:
-        times = read_response_times(table, settings, read_onsets(table, settings).seconds)
-        raise InputError(advise(table, settings, _responded(table, times), str(reason))) from None
+        onsets = read_onsets(table, settings)
+        times = read_response_times(table, settings, onsets.seconds)
+        raise InputError(advise(table, settings, onsets, times, str(reason))) from None
     return replace(events, understood=(*events.understood, *ignored))
 
 
@@ -107,25 +114,28 @@ def join_runs(runs: dict[str, Events]) -> Events:
         trials,
         np.concatenate([[], *(events.durations for events in runs.values())]),
         tuple(f"Run {label}: {line}" for label, each in runs.items() for line in each.understood),
-        (*notes, *_repeated_runs(runs)),
+        tuple(notes),
     )
 
 
-def _repeated_runs(runs: dict[str, Events]) -> list[str]:
-    """No participant gives the same response times twice."""
+def copied_runs(visit: Visit, trials: pd.DataFrame) -> dict[str, str]:
+    """For each run that repeats the response times of an earlier run, that earlier run.
+
+    Nobody gives the same times twice, so one events file is a copy. Its trials are real, but
+    there is no telling during which of the two scans they took place. A file that several
+    runs inherit is no copy: the dataset states that it describes them all.
+    """
     seen: dict[bytes, str] = {}
-    notes = []
-    for label, events in runs.items():
-        times = events.trials["response_time"].to_numpy()
-        if (
-            np.unique(times).size > 5
-            and (first := seen.setdefault(times.tobytes(), label)) != label
-        ):
-            notes.append(
-                f"Run {label} has the same response times as run {first}, so one events file "
-                "seems to be a copy. Replace or remove it."
-            )
-    return notes
+    firsts = {label: seen.setdefault(mark, label) for label, mark in fingerprints(trials).items()}
+    files = {run.label: run.events for run in visit.runs}
+    return {label: first for label, first in firsts.items() if files[first] != files[label]}
+
+
+def fingerprints(trials: pd.DataFrame) -> dict[str, bytes]:
+    """Each run's response times, where they are varied enough to be its own."""
+    labels, times = trials["run"].to_numpy(), trials["response_time"].to_numpy(float)
+    runs = {label: times[labels == label] for label in dict.fromkeys(labels)}
+    return {label: own.tobytes() for label, own in runs.items() if np.unique(own).size > 5}
 
 
 def _has_outcome_rules(settings: EventsSettings) -> bool:
@@ -143,7 +153,7 @@ def _drop_ignored(table: Table, settings: EventsSettings) -> tuple[Table, list[s
 
 
 def _responded(table: Table, times: Times | None) -> Responses:
-    return (~np.isnan(times.seconds)).tolist() if times else [None] * len(table)
+    return times.responded if times else [None] * len(table)
 
 
 def _unless_unrecorded(times: Times | None, clues: Sequence[Clue]) -> Times | None:
@@ -169,10 +179,22 @@ def _read_row_per_trial(table: Table, settings: EventsSettings, notes: list[str]
         labels = mapped | (labels if {"any_go", "any_stop"} & set(types) else {})
     else:
         types = recognise_types(table, clues, responded, notes)
+    if settings.outcomes.keys().isdisjoint(("go", "go_error")):
+        _require_scores(clues, types, responded)
     outcomes = settle_outcomes(table, clues, types, responded, notes)
     is_stop = np.array([outcome.startswith("stop") for outcome in outcomes])
     delays = read_delays(table, settings, onsets.seconds, is_stop)
     return _Rows(table, outcomes, onsets, times, delays, labels)
+
+
+def _require_scores(clues: Sequence[Clue], types: Sequence[str], responded: Responses) -> None:
+    """Otherwise `any_go` would count as correct the errors that a column of codes records."""
+    rows = [row for row, name in enumerate(types) if name == "any_go" and responded[row]]
+    if clue := unknown_scores(clues, rows):
+        raise Unsure(
+            f"the codes in {clue.column} are not known, so any_go cannot tell right from wrong "
+            "responses. Put a `go_error` rule with the codes of wrong responses before it"
+        )
 
 
 def _read_row_per_event(

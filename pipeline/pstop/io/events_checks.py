@@ -9,7 +9,7 @@ from pstop.config.inputs import EventsSettings
 from pstop.errors import InputError
 from pstop.io.events_recognition import Unsure
 from pstop.io.events_times import Floats, Mask
-from pstop.io.tables import Table
+from pstop.io.tables import Table, parse_number
 
 _SHORTEST_TRIAL = 0.8  # seconds from cue to cue; a response alone takes half of that
 _LONGEST_TRIAL = 100.0
@@ -59,9 +59,9 @@ def check_spacing(reading: Reading, *, is_mapped: bool) -> None:
         and np.median(before_stop) < min(1.2, 0.7 * between_go.min())
     )
     if signals_have_rows or (not is_mapped and np.mean(gaps < _SHORTEST_TRIAL) > 0.1):
-        raise InputError(
-            f"{table.path}: many rows follow the one before too soon to be trials of their own "
-            f"(line {table.lines[gaps.argmin() + 1]} by {gaps.min():.3g} s). {_ROWS_ADVICE}"
+        raise Unsure(
+            "many rows follow the one before too soon to be trials of their own "
+            f"(line {table.lines[gaps.argmin() + 1]} by {gaps.min():.3g} s). {_ROWS_ADVICE[:-1]}"
         )
 
 
@@ -73,7 +73,9 @@ def check_responses(reading: Reading) -> None:
         return
     _refuse_response_codes(reading)
     successes, errors = outcome == "stop_success", outcome == "stop_error"
-    if (successes & answered).sum() > max(2, successes.sum() / 4):
+    # Some programs log the deadline as the time of a response that never came.
+    is_deadline = (times[successes] == np.nanmax(times)).all()
+    if (successes & answered).sum() > max(2, successes.sum() / 4) and not is_deadline:
         raise Unsure(
             f"{(successes & answered).sum()} of the {successes.sum()} trials that seem to be "
             "successful stops have a response time. Either the labels mean something else, or "
@@ -102,30 +104,35 @@ def _refuse_response_codes(reading: Reading) -> None:
         and is_rare_on_go
         and "stop_success" not in reading.outcome
     ):
+        row = int(at_longest.argmax())
+        written = {parse_number(cells[row]) for cells in reading.table.columns.values()}
+        code = in_ms if (in_ms := round(float(longest) * 1000, 6)) in written else longest
         raise InputError(
-            f"{reading.table.where(int(at_longest.argmax()))}: {repeats} stop trials have the same "
-            f"response time of {longest:g} s, and none succeeded. If that value stands for no "
-            "response, list it as the file writes it under [events], as in no_response = [999]."
+            f"{reading.table.where(row)}: {repeats} stop trials have the same response time of "
+            f"{longest:g} s, and none succeeded. If that value stands for no response, set "
+            f"no_response = [{code:g}] under [events]."
         )
 
 
 def align_stop_rows(reading: Reading, settings: EventsSettings) -> None:
     """Count onsets and response times from the go cue, where stop rows count from the signal."""
     is_stop = reading.is_stop
-    if settings.stop_rows_start_at == "signal":
+    if settings.times_responses_from_signal:
         if (lacking := np.flatnonzero(is_stop & np.isnan(reading.delay))).size:
             raise InputError(
                 f"{reading.table.where(lacking[0])}: this stop trial has no delay, so its go cue "
-                'cannot be placed. Add the delay, or set events.stop_rows_start_at = "cue".'
+                "cannot be placed. Add the delay, or ignore the row under [events.outcomes]."
             )
-        reading.onset[is_stop] -= reading.delay[is_stop]
+        if settings.stop_rows_start_at == "signal":
+            reading.onset[is_stop] -= reading.delay[is_stop]
         reading.response_time[is_stop] += reading.delay[is_stop]
     elif settings.stop_rows_start_at is None and _seems_timed_from_signal(reading):
         raise InputError(
             f"{reading.table.path}: failed stops are so much faster than go responses that they "
-            "seem to be timed from the stop signal. If stop rows take their onset and response "
-            'time from the signal, set stop_rows_start_at = "signal" under [events]; '
-            'if from the go cue, set it to "cue".'
+            "seem to be timed from the stop signal. Under [events], set "
+            'stop_rows_start_at = "signal" if the onsets of stop rows are the signal\'s too, '
+            "stop_response_from_signal = true if only their response times are, or "
+            'stop_rows_start_at = "cue" if neither is.'
         )
 
 

@@ -1,6 +1,7 @@
 """What each column of an events file says about its rows."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,14 +9,19 @@ from functools import lru_cache
 from pstop.io.events_words import Meaning, read_label, split_words
 from pstop.io.tables import Table, fold, is_missing, parse_number
 
-_TYPE = "type|condition|cond|category|event|label|class|kind|signal"
+_TYPE = "type|condition|cond|category|event|label|class|kind|signal|procedure"
 _SCORE = "accuracy|acc|correctness|outcome|result|performance|status"
 _AROUND = "trial|subject|response|resp|stimulus|stim|stop|go|task|sst?|name|code|is|key|target"
 _TYPE_NAME = re.compile(rf"({_AROUND}|{_TYPE})*({_TYPE})({_AROUND})*|trial")
 _SCORE_NAME = re.compile(rf"({_AROUND})*({_SCORE}|correct|corr)(trial|{_TYPE})*")
 _OTHER_TRIAL = re.compile(r"prev|prior|last|next|lag|block|expect|cue|nminus")
-_EXPECTED_KEY = re.compile(r"(correct|corr|expected)(response|resp|key|button|answer|ans)")
-_PRESSED_KEY = re.compile(r"(subject)?(response|resp|keypress|keypressed|key|button)")
+_OBJECT = "(subject|stim|stimulus|target|arrow|go)?"
+_EXPECTED_KEY = re.compile(
+    rf"(correct|corr|expected)(response|resp|key|button|answer|ans)|{_OBJECT}cresp"
+)
+_ARROW = re.compile(r"(go|stim|stimulus|arrow|direction|dir|presented|trialtype)+")
+_SIDE = re.compile("left|right", re.IGNORECASE)
+_PRESSED_KEY = re.compile(rf"{_OBJECT}(response|resp|keys?|button|press|pressed){{1,3}}")
 _FLAGS = {"1": True, "true": True, "yes": True, "y": True} | dict.fromkeys(
     ("0", "false", "no", "n"), False
 )
@@ -41,6 +47,14 @@ class Clue:
         return any(m and (m.kind in values or m.result in values) for m in self.meanings.values())
 
     @property
+    def scores_go(self) -> bool:
+        """Whether it tells right go responses from wrong ones."""
+        said = {(m.kind, m.result) for m in self.meanings.values() if m}
+        return self.only_for != "stop" and any(
+            kind in (None, "go") and result in ("correct", "wrong") for kind, result in said
+        )
+
+    @property
     def names_the_event(self) -> bool:
         return fold(self.column) in ("trialtype", "eventtype", "event")
 
@@ -57,7 +71,7 @@ def gather_clues(table: Table) -> list[Clue]:
         unnamed = (_labels(table, name) for name in table.columns if _is_own_trial(name))
         named += [clue for clue in unnamed if clue and clue.says("go") and clue.says("stop")]
     if not any(clue.says("correct", "wrong") and not clue.says("stop") for clue in named):
-        named += _compare_keys(table)
+        named += _compare_keys(table, is_scored=any(clue.scores_go for clue in named))
     return named
 
 
@@ -97,11 +111,17 @@ def _read_name(name: str) -> tuple[bool, Meaning | None]:
     words = split_words(name)
     as_verdict = re.sub(r"\b(accuracy|acc|correctness)\b", "correct", " ".join(words))
     flag = read_label(as_verdict.removeprefix("subject ")) if len(folded) > 2 else None
+    if flag is None and re.search(r"\.(ACC|corr)$", name) and not _names_a_filler(name):
+        flag = Meaning(result="correct")  # E-Prime and PsychoPy put any object's name in front
     # A column named "response" holds button codes; one named "responded" is a flag.
     is_code = flag and flag.result == "responded" and not {"responded", "pressed"} & set(words)
     if is_code or flag == _SILENT or (flag and flag.kind == "filler"):
         flag = None
     return is_score or bool(_TYPE_NAME.fullmatch(folded)), flag
+
+
+def _names_a_filler(name: str) -> bool:
+    return read_label(name.rpartition(".")[0]) == Meaning("filler")
 
 
 def _labels(table: Table, name: str) -> Clue | None:
@@ -143,23 +163,61 @@ def _flags(table: Table, name: str, when_set: Meaning) -> Clue | None:
     return Clue(name, cells, dict.fromkeys(set(cells), _SILENT) | meanings, only_for, is_flag=True)
 
 
-def _compare_keys(table: Table) -> list[Clue]:
-    """Accuracy from a column of pressed keys and one of correct keys that share their codes."""
-    pressed = [name for name in table.columns if _PRESSED_KEY.fullmatch(fold(name))]
-    expected = [name for name in table.columns if _EXPECTED_KEY.fullmatch(fold(name))]
-    if len(pressed) != 1 or len(expected) != 1:
+def _compare_keys(table: Table, *, is_scored: bool) -> list[Clue]:
+    """Accuracy from the pressed keys, beside the correct keys or the direction of the arrow."""
+    pressed = _keys_in(table, _PRESSED_KEY)
+    expected = _keys_in(table, _EXPECTED_KEY)
+    if not expected and not is_scored:
+        expected = _arrows(table)
+    if len(expected) != 1:
         return []
-    given, due = ([_key(cell) for cell in table.columns[name]] for name in pressed + expected)
-    codes = set(due) - {""}
-    if len(codes) < 2 or not codes <= set(given) or codes <= {"0", "1", "true", "false"}:
-        return []
-    cells = [
-        "" if not one or not other else "same" if one == other else "different"
-        for one, other in zip(given, due, strict=True)
-    ]
+    ((name, due),) = expected.items()
     meanings = {"": _SILENT, "same": _SILENT, "different": Meaning(result="wrong")}
-    return [Clue(f"{pressed[0]} against {expected[0]}", cells, meanings, only_for="go")]
+    if set(due) <= {"", *_FLAGS} and sum(_FLAGS.get(key, 0) for key in due) > 0.7 * len(due):
+        # Two keys are due about equally often, so this `correct_response` is a verdict.
+        meanings = {key: meanings["same" if _FLAGS.get(key, True) else "different"] for key in due}
+        return [Clue(name, due, meanings, only_for="go")]
+    if len(pressed) != 1 or len(set(due) - {""}) < 2:
+        return []
+    ((other, given),) = pressed.items()
+    pairs = [pair for pair in zip(due, given, strict=True) if all(pair)]
+    if set(due) <= {"", *given}:
+        answer_to = {key: key for key in due}
+    elif is_scored:
+        return []
+    else:
+        answer_to = _usual_answers(pairs)
+    cells = [
+        "" if not key or not answer else "same" if answer_to.get(key) == answer else "different"
+        for key, answer in zip(due, given, strict=True)
+    ]
+    return [Clue(f"{other} against {name}", cells, meanings, only_for="go")]
 
 
-def _key(cell: str) -> str:
-    return "" if is_missing(cell) else re.sub(r"[.,]0+$", "", cell.casefold())
+def _usual_answers(pairs: list[tuple[str, str]]) -> dict[str, str]:
+    """Match two sets of codes, such as left and right with 1 and 2, commonest pair first."""
+    answer_to: dict[str, str] = {}
+    for (key, answer), _ in Counter(pairs).most_common(_MAX_LABELS):
+        if key not in answer_to and answer not in answer_to.values():
+            answer_to[key] = answer
+    return answer_to
+
+
+def _keys_in(table: Table, pattern: re.Pattern[str]) -> dict[str, list[str]]:
+    names = [name for name in table.columns if pattern.fullmatch(fold(name)[:60])]
+    return {name: [as_key(cell) for cell in table.columns[name]] for name in names}
+
+
+def _arrows(table: Table) -> dict[str, list[str]]:
+    """The first column that gives the go cue's side."""
+    for name, cells in _keys_in(table, _ARROW).items():
+        sides = [found[0] if (found := _SIDE.search(cell)) else "" for cell in cells]
+        if {"left", "right"} <= set(sides):
+            return {name: sides}
+    return {}
+
+
+def as_key(cell: str) -> str:
+    """A key's code without its case or decimals; empty for no key."""
+    key = re.sub(r"[.,]0+$", "", cell.casefold())
+    return "" if is_missing(key) or key in ("-1", "none", "null", "undefined", "[]") else key

@@ -5,15 +5,19 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pstop.io.events_clues import Clue, type_columns
+from pstop.io.events_clues import Clue, as_key, type_columns
 from pstop.io.events_times import delay_columns
-from pstop.io.events_words import Meaning
+from pstop.io.events_words import Meaning, split_words
 from pstop.io.tables import Table, is_missing, parse_number
 
 Responses = Sequence[bool | None]  # None where the file has no response times
 
 _BY_RESPONSE = {True: "stop_error", False: "stop_success", None: "any_stop"}
 _SELECTIVE = re.compile(r"critical|ignore|continue|selective|conditional", re.IGNORECASE)
+_PRACTICE = re.compile(
+    r"(is_?)?(prac|practi[cs]e|training)[ _-]?(trial|block|proc)?s?\d*", re.IGNORECASE
+)
+_PRESSES = frozenset({"rt", "resp", "response", "key", "keys", "button", "press", "pressed"})
 
 
 class Unsure(Exception):
@@ -25,6 +29,8 @@ def recognise_types(
 ) -> list[str]:
     """For each row, `any_go`, `any_stop` or `ignore`."""
     _refuse_selective_tasks(table)
+    if practice := find_practice(table):
+        raise Unsure(f"{practice[0]} marks some rows as practice. Only you can say if they count")
     if not any(clue.says("go", "stop", "nogo") for clue in clues):
         raise Unsure("no column tells go trials from stop trials in words that pstop knows")
     kinds = _labelled_kinds(table, clues)
@@ -45,6 +51,19 @@ def _refuse_selective_tasks(table: Table) -> None:
                 f"{name} has {found[0]!r}, as in a selective task. Only you can say which signals "
                 "called for a stop, and which trials count as go trials"
             )
+
+
+def find_practice(table: Table) -> tuple[str, list[str]] | None:
+    """A column that marks some of the rows as practice, and its values on them."""
+    for name, cells in table.columns.items():
+        distinct = set(cells)
+        if _PRACTICE.fullmatch(name):
+            marks = [cell for cell in distinct if as_key(cell) in ("1", "true", "yes")]
+        else:
+            marks = list(filter(_PRACTICE.fullmatch, distinct))
+        if 0 < len(marks) < len(distinct):
+            return name, sorted(marks)
+    return None
 
 
 def _said(clues: Sequence[Clue], row: int) -> list[Meaning]:
@@ -168,9 +187,14 @@ def _remaining_kinds(
     counts = Counter(zip(kinds, delayed, strict=True))
     delays_tell = not counts["go", True] and counts["stop", True] > counts["stop", False]
     labels = [clue for clue in clues if clue.says("go", "stop", "nogo")]
+    junk = [row for row, kind in enumerate(kinds) if not kind and _results(labels, row, "unusable")]
+    unexplained = sum(not (delays_tell and (delayed[row] or responded[row])) for row in junk)
+    if unexplained > max(2, len(table) / 20):
+        raise Unsure(f"{unexplained} unusable rows could be go trials, stop trials or neither")
     filled, assumed, skipped = list(kinds), 0, 0
     for row in (row for row, kind in enumerate(kinds) if kind is None):
-        is_labelled = any(meaning.result for meaning in _said(labels, row))
+        # A row labelled only "response" is an event within a trial.
+        is_labelled = any(m.result not in (None, "responded") for m in _said(labels, row))
         if is_labelled and delays_tell:
             filled[row] = "stop" if delayed[row] else "go"
         elif _results(labels, row, "withheld", "missed", "unusable"):
@@ -208,12 +232,36 @@ def settle_outcomes(
     settled = _decide(table, go_clues, go_rows, responded, "go")
     settled |= _decide(table, stop_clues, stop_rows, responded, "stop")
     outcomes = [settled.get(row, name) for row, name in enumerate(types)]
+    has_verdicts = any(clue.says("correct", "wrong", "hit") for clue in go_clues)
+    if go_rows and not has_verdicts and {"go", "go_error"}.isdisjoint(types):
+        notes.append("Nothing marks a go response as right or wrong, so all count as correct.")
+    is_scored = any(clue.says("correct", "withheld") for clue in stop_clues)
+    all_stopped = all(outcomes[row] == "stop_success" for row in stop_rows)
+    if all_stopped and not is_scored and (column := find_presses(table, stop_rows)):
+        # Where only go trials are timed, every stop trial would pass for a success.
+        raise Unsure(f"no stop trial has a response time, though {column} seems to show responses")
     if "stop_error" not in outcomes:
         # With no label for failures beside it, "SS" may just stand for "stop signal".
         for row in stop_rows:
             if any(meaning.tentative for meaning in _said(stop_clues, row)):
                 outcomes[row] = _BY_RESPONSE[responded[row]]
     return outcomes
+
+
+def find_presses(table: Table, rows: Sequence[int]) -> str | None:
+    """A column about responses that has a value on several of these rows, but not on all."""
+    for name, cells in table.columns.items():
+        if _PRESSES.intersection(split_words(name)):
+            pressed = sum(as_key(cells[row]) not in ("", "0") for row in rows)
+            if 2 < pressed < len(rows):
+                return name
+    return None
+
+
+def unknown_scores(clues: Sequence[Clue], rows: Sequence[int]) -> Clue | None:
+    """An accuracy column whose codes on these go rows are unknown, if no other scores them."""
+    unknown = (c for c in clues if c.is_flag and c.only_for != "stop" and not all(map(c.at, rows)))
+    return None if any(clue.scores_go for clue in clues) else next(unknown, None)
 
 
 def _decide(

@@ -19,11 +19,17 @@ _AGREEMENT = 0.05  # seconds between two records of one time
 _UNIT = r"(?:in)?(?:s|secs?|seconds?|(?P<ms>ms|msecs?|milliseconds?))?"
 _RT = r"(rt|(response|resp|reaction|react)(times?|latency)|latency)"
 _SSD = r"(ssd|(stopsignal|stop|signal|ss|tone)(delay|soa))"
+_MEASURED = r"(trial|current|actual|true|measured)?"
 _PLANNED = r"(ladder|staircase|scheduled|planned|nominal|requested|req|intended)"
 # Patterns for folded names. A column is taken from the first pattern that has one.
-_RT_NAMES = ("responsetime", rf"(go|stop|trial|subject|key|button)?{_RT}")
-_SSD_NAMES = (rf"(trial|current|actual|true|measured)?{_SSD}(dur|duration|time)?", "soa|delay")
-_PLANNED_NAME = rf"{_PLANNED}({_SSD}|time|delay|value)|{_SSD}{_PLANNED}"
+_RT_NAMES = ("responsetime", rf"(go|stop|trial|subject|key|button|relative)?{_RT}")
+_VAGUE_SSD = "soa|delay"
+_SSD_NAMES = (
+    rf"{_MEASURED}{_SSD}(dur|duration|time)?|(actual|true|measured)soa",
+    _VAGUE_SSD,
+    r"(stopsignal|signal|tone)(onset|time|onsettime)",
+)
+_PLANNED_NAME = rf"{_PLANNED}({_SSD}|soa|time|delay|value)|{_SSD}{_PLANNED}"
 _DERIVED = frozenset({
     "mean", "avg", "average", "median", "prev", "previous", "last", "next", "lag", "log", "z",
     "centered", "centred", "demeaned", "norm", "diff", "step", "max", "min", "onset", "time",
@@ -38,6 +44,10 @@ class Times:
     seconds: Floats
     columns: tuple[str, ...]
     account: str
+
+    @property
+    def responded(self) -> list[bool]:
+        return list(map(bool, (~np.isnan(self.seconds)).tolist()))
 
 
 def read_onsets(table: Table, settings: EventsSettings) -> Times:
@@ -56,23 +66,23 @@ def read_response_times(table: Table, settings: EventsSettings, onsets: Floats) 
     named = settings.response_time
     choices = [named] if named else _columns_like(table, _RT_NAMES, "rt")
     # A negative time is a code for no response, unless times count from the stop signal.
-    lowest = -np.inf if settings.stop_rows_start_at == "signal" else 0
+    lowest = -np.inf if settings.times_responses_from_signal else 0
     found = []
     for choice in choices:
         column = table.require(choice.column, "events.response_time")
-        values = np.array(_without_words_for_none(table, column).numbers(column))
+        values = np.array(_as_plain_times(table, column).numbers(column))
         values[(values < lowest) | np.isin(values, (0, -1, *settings.no_response))] = np.nan
         found.append(_in_seconds(table, "response_time", choice, column, values, onsets))
     return _merge(table, "response_time", found)
 
 
-def _without_words_for_none(table: Table, column: str) -> Table:
-    """Some programs write "miss" or "no response" in place of a time."""
+def _as_plain_times(table: Table, column: str) -> Table:
+    """Some programs write "miss" in place of a time, and PsychoPy a list of all the presses."""
     cells = table.columns[column]
     meanings = {cell: read_label(cell) for cell in set(cells) if cell[:1].isalpha()}
-    words = {cell for cell, m in meanings.items() if m and m.result in ("withheld", "missed")}
-    cleaned = ["" if cell in words else cell for cell in cells]
-    return replace(table, columns=table.columns | {column: cleaned})
+    plain = {cell: "" for cell, m in meanings.items() if m and m.result in ("withheld", "missed")}
+    plain |= {cell: cell.strip("[]").partition(", ")[0] for cell in cells if cell[:1] == "["}
+    return replace(table, columns=table.columns | {column: [plain.get(c, c) for c in cells]})
 
 
 def read_delays(table: Table, settings: EventsSettings, onsets: Floats, rows: Mask) -> Times | None:
@@ -94,6 +104,8 @@ def read_delays(table: Table, settings: EventsSettings, onsets: Floats, rows: Ma
     planned = _columns_like(table, (_PLANNED_NAME,))
     others = [each for each in _columns_like(table, _SSD_NAMES, "ssd") if each not in planned]
     scheduled, measured = read(planned), read(others)
+    if measured and not scheduled:
+        _refuse_other_intervals(table, measured, rows)
     if not (scheduled and measured):
         return scheduled or measured
     # A measured delay is 0 where the response came first, and SSRT needs the scheduled one.
@@ -102,9 +114,25 @@ def read_delays(table: Table, settings: EventsSettings, onsets: Floats, rows: Ma
     return Times(scheduled.seconds, scheduled.columns, account)
 
 
+def _refuse_other_intervals(table: Table, delays: Times, rows: Mask) -> None:
+    """A long `delay` or `SOA` that go trials have too is more likely the wait between trials."""
+    column, seconds = delays.columns[0], delays.seconds[~np.isnan(delays.seconds)]
+    if not (re.match(_VAGUE_SSD, fold(column)) and seconds.size and np.median(seconds) >= 0.5):
+        return
+    elsewhere = [
+        cell for cell, is_stop in zip(table.columns[column], rows, strict=True) if not is_stop
+    ]
+    if sum((parse_number(cell) or 0) > 0 for cell in elsewhere) > len(elsewhere) / 2:
+        raise InputError(
+            f"{table.path}: {column} is about {np.median(seconds):g} s and go trials have it too, "
+            "so it may not be the stop-signal delay. Under [events], name the column that is, as "
+            f'in stop_signal_delay = "{column}", or set stop_signal_delay = false.'
+        )
+
+
 def delay_columns(table: Table) -> list[str]:
     """The columns whose names say that they hold delays."""
-    return [each.column for each in _columns_like(table, _SSD_NAMES[:1], "ssd")]
+    return [each.column for each in _columns_like(table, (_SSD_NAMES[0], _PLANNED_NAME), "ssd")]
 
 
 def _columns_like(table: Table, patterns: tuple[str, ...], word: str = "") -> list[TimeColumn]:

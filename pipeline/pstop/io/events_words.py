@@ -14,7 +14,7 @@ _WORDS_BY_SENSE = {
     # A missed go trial had no response, but a missed stop trial may have had one. Hits likewise.
     "missed": "miss missed",
     "hit": "hit",
-    "inhibited": "inhibit inhibited cancel canceled cancelled stopped",
+    "inhibited": "inhib inhibit inhibited cancel canceled cancelled stopped",
     "responded": "respond responded response resp press pressed",
     "unusable": "junk invalid bad discard discarded excluded premature anticipation "
     "tooslow toofast tooearly toolate",
@@ -23,7 +23,7 @@ _WORDS_BY_SENSE = {
     "filler": "null rest fixation fix iti isi blank baseline break pause instruction instructions "
     "feedback buffer start end trigger pulse dummy jitter countdown ready wait",
     "neutral": "trial trials left right l r up down arrow stim stimulus target is to on button "
-    "key choice direction discrimination none sst",
+    "key choice direction discrimination none sst proc procedure var variable values",
 }
 _SENSES = {word: sense for sense, words in _WORDS_BY_SENSE.items() for word in words.split()}
 _OPPOSITES = {
@@ -42,7 +42,7 @@ _ABBREVIATIONS = {
     "se": "uninhibited", "fs": "uninhibited", "sf": "uninhibited", "us": "uninhibited",
     "sr": "uninhibited",
     "gs": "go correct", "gc": "go correct", "cg": "go correct", "ge": "go wrong", "gf": "go wrong",
-    "ns": "go", "nr": "withheld",
+    "gm": "go missed", "ns": "go", "nr": "withheld",
     # ABCD sets apart the stop trials whose response came before the signal.
     "ssdstop": "stop unusable", "earlystop": "stop unusable", "zerossdresponse": "stop unusable",
 }  # fmt: skip
@@ -79,8 +79,10 @@ def read_label(label: str) -> Meaning | None:
         senses = {sense for word in words for sense in _senses(word)}
         if "unknown" in senses and (glued := _segment(whole)):
             senses = set(glued)
+    if "feedback" in words and senses.isdisjoint(("go", "stop", "nogo")):
+        return Meaning("filler")  # the rest of such a label describes the trial before
     meaning = _combine(senses - {"neutral"})
-    if meaning and whole in ("ss", "inhibit", "cancel"):
+    if meaning and whole in ("ss", "inhib", "inhibit", "cancel"):
         return Meaning(meaning.kind, meaning.result, tentative=True)
     return meaning
 

@@ -19,6 +19,7 @@ from pstop.io.tables import (
 )
 
 _ID_NAMES = ("participantid", "subjectid", "participant", "subject")
+_MISSING_CODES = frozenset({-9999, -999, -99, -9, 777, 888, 999, 9999})
 
 
 def read_participants(bids_dir: Path) -> pd.DataFrame:
@@ -66,7 +67,19 @@ def as_covariate(table: pd.DataFrame, column: str) -> pd.Series:
     if unclear := find_ambiguous_number(numbers, lambda: any(map(has_decimal_comma, everything))):
         advice = "its mark may be a decimal or group thousands. Use decimal points only"
         raise _bad_value(table, column, unclear, advice)
+    _refuse_missing_codes(table, column, {cell: float(values[cell] or 0) for cell in numbers})
     return cells.map(values).astype(float)
+
+
+def _refuse_missing_codes(table: pd.DataFrame, column: str, values: dict[str, float]) -> None:
+    """One age of 999 would decide a covariate's slope alone."""
+    others = [value for value in values.values() if value not in _MISSING_CODES]
+    for cell, value in values.items() if others else ():
+        if value in _MISSING_CODES and (
+            value < 0 <= min(others) or abs(value) > 5 * max(map(abs, others))
+        ):
+            advice = "that looks like a code for a missing value. Write n/a"
+            raise _bad_value(table, column, cell, advice)
 
 
 def _bad_value(table: pd.DataFrame, column: str, cell: str, advice: str) -> InputError:

@@ -39,7 +39,11 @@ def check_study(study: Study, visits: Sequence[Visit]) -> CheckResult:
         for index, visit in enumerate(visits)
     }
     grids = {name: found.grid for name, found in checked.items() if found.grid}
-    overall = [_check_derivatives(study, visits), check_group(study, visits, grids)]
+    overall = [
+        _check_derivatives(study, visits),
+        check_group(study, visits, grids),
+        _check_copies(checked),
+    ]
     problems = [problem for found in (*checked.values(), *overall) for problem in found.problems]
     problems = list(dict.fromkeys(problems))
     sections = {
@@ -76,6 +80,20 @@ def _check_derivatives(study: Study, visits: Sequence[Visit]) -> Findings:
         if not any("--space" in problem for problem in found.problems):
             return Findings(notes=found.problems)
     return found
+
+
+def _check_copies(checked: Checked) -> Findings:
+    """Events copied between participants or sessions, which no single visit's steps can see."""
+    owners = defaultdict(list)
+    for name, found in checked.items():
+        for mark in dict.fromkeys(found.fingerprints.values()):
+            owners[mark].append(name)
+    shared = dict.fromkeys(name_some(names) for names in owners.values() if len(names) > 1)
+    return Findings(notes=[
+        f"{names} have a run with the same response times, so an events file seems to be a copy. "
+        "Restore or remove it, or list the participant under exclude.participants."
+        for names in shared
+    ])  # fmt: skip
 
 
 def _overview(study: Study, visits: Sequence[Visit], checked: Checked) -> Iterator[str]:

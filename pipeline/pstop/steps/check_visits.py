@@ -13,7 +13,7 @@ import pandas as pd
 
 from pstop.errors import InputError
 from pstop.io.confounds import count_volumes, drift_regressors, read_confounds
-from pstop.io.events import read_events
+from pstop.io.events import fingerprints, read_events
 from pstop.io.images import Grid, Header, read_header, read_volume, stream_volumes
 from pstop.io.metadata import read_json, read_timing
 from pstop.io.study import Run, Study, Visit
@@ -49,6 +49,7 @@ class VisitFindings(Findings):
 
     trials: TrialsSummary | None = None
     exclusions: list[Exclusion] = field(default_factory=list)
+    fingerprints: dict[str, bytes] = field(default_factory=dict)
     grid: Grid | None = None
     repetition_times: set[float] = field(default_factory=set)
     collinearity: pd.DataFrame | None = None
@@ -77,6 +78,7 @@ def _check_trials(study: Study, visit: Visit, found: VisitFindings) -> pd.DataFr
         trials, found.trials = prepare_trials(visit, study.settings)
         found.notes += found.trials.notes
         found.exclusions += found.trials.exclusions
+        found.fingerprints = fingerprints(trials)
         return trials
     for run in visit.runs:
         if run.events:

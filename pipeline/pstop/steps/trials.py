@@ -10,7 +10,7 @@ from pstop.config.inputs import ExcludeSettings
 from pstop.config.settings import Settings
 from pstop.config.vocabulary import OUTCOMES
 from pstop.errors import InputError, suggest
-from pstop.io.events import join_runs, read_runs
+from pstop.io.events import copied_runs, join_runs, read_runs
 from pstop.io.study import Visit
 from pstop.io.summaries import Exclusion, TrialsSummary
 from pstop.models.learning.beliefs import BELIEF_COLUMNS, add_beliefs
@@ -50,6 +50,10 @@ def prepare_trials(visit: Visit, settings: Settings) -> tuple[pd.DataFrame, Tria
     exclusions = [
         Exclusion(run=run.label, reason="no trials" if run.events else "no events file")
         for run in empty
+    ]
+    exclusions += [
+        Exclusion(run=copy, reason=f"its events seem to be a copy of run {first}'s, or the reverse")
+        for copy, first in copied_runs(visit, trials).items()
     ]
     exclusions += [Exclusion(reason=why) for why in _poor_performance(counts, settings.exclude)]
     return trials, TrialsSummary(
