@@ -14,6 +14,7 @@ import pytest
 
 from pstop.workflows.plans import Request, plan_level
 from pstop.workflows.stages import GROUP_STAGES, VISIT_STAGES
+from pstop.workflows.state import ledger_of
 from tests.simulation.helpers import tiny_study
 from tests.workflow.helpers import differences, exit_status, results, run, settings_file, start
 
@@ -52,8 +53,8 @@ def files_counted_as_done(study, out, level):
     plan = plan_level(Request(level, study.bids, out, (str(study.config),)))
     for stage in plan.stages:
         for visit in plan.survey.visits if stage.per_visit else [None]:
-            if (state := plan.survey.state(stage, visit)).is_done:
-                yield from state.record["outputs"]
+            if plan.survey.state(stage, visit).is_done:
+                yield from ledger_of(plan.survey.study, stage, visit).record()["outputs"]
 
 
 @pytest.mark.parametrize(("level", "n_kills"), [("participant", 35), ("all", 15)])

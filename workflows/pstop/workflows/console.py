@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from pstop.steps.job import Progress, no_progress
 
-_LISTED = 10
+LISTED = 10  # the most participants that one message names
 
 
 def say(message: str) -> None:
@@ -19,8 +19,8 @@ def count(number: int, noun: str) -> str:
 
 def bulleted(lines: Sequence[str]) -> str:
     """An indented list that stays short however many participants share a problem."""
-    more = [f"and {len(lines) - _LISTED} more"] if len(lines) > _LISTED else []
-    return "\n".join(f"  {line}" for line in (*lines[:_LISTED], *more))
+    more = [f"and {len(lines) - LISTED} more"] if len(lines) > LISTED else []
+    return "\n".join(f"  {line}" for line in (*lines[:LISTED], *more))
 
 
 @contextmanager

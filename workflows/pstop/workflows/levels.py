@@ -84,7 +84,7 @@ def _provenance(survey: Survey) -> Json:
     visit_stages = VISIT_STAGES if survey.study.space else (TRIALS,)
     states = [survey.state(stage, visit) for visit in survey.visits for stage in visit_stages]
     states += map(survey.state, GROUP_STAGES)
-    records = [state.record for state in states if state.is_done and state.record]
+    records = [state.record for state in states if state.record]
     versions: dict[str, list[str]] = {}
     for name, version in sorted({pair for r in records for pair in r["versions"].items()}):
         versions.setdefault(name, []).append(version)

@@ -12,11 +12,10 @@ from pstop.errors import InputError
 from pstop.io.records import is_locked, locked
 from pstop.io.study import Visit
 from pstop.steps.job import no_progress
-from pstop.workflows.basis import outputs_digest
-from pstop.workflows.console import bulleted, count, progress_bar, say
+from pstop.workflows.console import LISTED, bulleted, count, progress_bar, say
 from pstop.workflows.failures import Failure, RunFailed
 from pstop.workflows.pool import Killed, Pool
-from pstop.workflows.stages import PREDICTION, REPORT, TRIALS, VISIT_STAGES, Stage
+from pstop.workflows.stages import PREDICTION, REPORT, TRIALS, Stage
 from pstop.workflows.state import Survey, ledger_of, lock_of
 from pstop.workflows.tasks import StageTask, VisitTask, note_failure
 
@@ -123,7 +122,7 @@ class _Runner:
         survey, study = self._survey, self._survey.study
         self._take_group_lock()
         if stage == REPORT and study.space and not survey.state(PREDICTION).is_done:
-            retire_prediction(survey)
+            _retire_prediction(survey)
         if survey.state(stage).is_done:
             return
         # From here on, an existing report would disagree with the tables beside it.
@@ -152,33 +151,26 @@ class _Runner:
 
     def _require_steady_participants(self) -> None:
         """The group lock does not keep other jobs from redoing a participant in the meantime."""
-        survey = self._survey
-        for stage in VISIT_STAGES if survey.study.space else (TRIALS,):
-            for visit in survey.visits:
-                state, ledger = survey.state(stage, visit), ledger_of(survey.study, stage, visit)
-                then, now = state.record if state.is_done else None, ledger.record()
-                if (
-                    not (then and now)
-                    or ledger.is_open
-                    or outputs_digest(then) != outputs_digest(now)
-                ):
-                    ledger_of(survey.study, REPORT).retire()
-                    raise RunFailed(
-                        f"The inputs or results of {visit.name} changed during this run. "
-                        "Run the same command again once other jobs have ended.",
-                    )
+        if moved := next(filter(self._survey.has_moved, self._survey.visits), None):
+            ledger_of(self._survey.study, REPORT).retire()
+            raise RunFailed(
+                f"The inputs or results of {moved.name} changed during this run. "
+                "Run the same command again once other jobs have ended."
+            )
 
     def _announce(self, failure: Failure, stage: Stage, visit: Visit | None) -> Failure:
         if isinstance(failure, Killed):
             failure = note_failure(ledger_of(self._survey.study, stage, visit), failure)
-        details = (
-            f"\n  Details are in {failure.log}" if failure.log and not failure.bad_input else ""
-        )
-        say(f"{visit.name if visit else stage.title}: {failure.reason}{details}")
+        if len(self._failures) < LISTED:
+            say(f"{visit.name if visit else stage.title}: {failure.reason}")
+            if failure.log and not failure.bad_input:
+                say(f"  Details are in {failure.log}")
+        elif len(self._failures) == LISTED:
+            say("More have failed. The status level gives the reason for each.")
         return failure
 
 
-def retire_prediction(survey: Survey) -> None:
+def _retire_prediction(survey: Survey) -> None:
     ledger = ledger_of(survey.study, PREDICTION)
     if ledger.exists():
         ledger.retire()

@@ -13,7 +13,7 @@ from pstop.workflows.basis import (
     outputs_digest,
     shared_basis,
 )
-from pstop.workflows.stages import FIT, IMAGING_STAGES, REPORT, TRIALS, Stage
+from pstop.workflows.stages import FIT, IMAGING_STAGES, REPORT, TRIALS, VISIT_STAGES, Stage
 
 
 class Condition(StrEnum):
@@ -30,7 +30,8 @@ class State:
 
     condition: Condition
     basis: Json  # what a run would start from now
-    record: Json | None
+    record: Json | None = None  # if it is done; without the list of files, which is long
+    results: str | None = None  # if it is done, a digest of its files
     reason: str = ""
     log: Path | None = None
     bad_input: bool = False
@@ -90,6 +91,15 @@ class Survey:
         trials = self.state(TRIALS, visit)
         return self.state(FIT, visit) if trials.is_done and self.study.space else trials
 
+    def has_moved(self, visit: Visit) -> bool:
+        """Whether the visit is not done, or another job has touched its files since it was read."""
+        for stage in VISIT_STAGES if self.study.space else (TRIALS,):
+            ledger = ledger_of(self.study, stage, visit)
+            record = None if ledger.is_open else ledger.record()
+            if record is None or outputs_digest(record) != self.state(stage, visit).results:
+                return True
+        return False
+
     def _shared_basis(self, stage: Stage) -> Json:
         if stage.name not in self._shared:
             self._shared[stage.name] = shared_basis(self.study, stage)
@@ -111,27 +121,29 @@ class Survey:
             lenient = self._images_may_be_gone and stage.per_visit
             reason = difference(record["basis"], basis, images_may_be_gone=lenient)
             if not (reason := reason or ledger.damage(record)):
-                return State(Condition.DONE, basis, record)
+                results = outputs_digest(record)
+                del record["outputs"]
+                return State(Condition.DONE, basis, record, results)
         if attempt := ledger.attempt():
-            return self._attempted(ledger, attempt, basis, record, visit)
-        return State(Condition.STALE if record else Condition.MISSING, basis, record, reason or "")
+            return self._attempted(ledger, attempt, basis, visit)
+        return State(Condition.STALE if record else Condition.MISSING, basis, reason=reason or "")
 
-    def _attempted(
-        self, ledger: Ledger, attempt: Json, basis: Json, record: Json | None, visit: Visit | None
-    ) -> State:
+    def _attempted(self, ledger: Ledger, attempt: Json, basis: Json, visit: Visit | None) -> State:
         if "error" not in attempt and is_locked(lock_of(self.study, visit)):
-            return State(Condition.RUNNING, basis, record)
-        if change := difference(
-            attempt["basis"], basis, images_may_be_gone=self._images_may_be_gone
-        ):
-            return State(Condition.STALE, basis, record, f"it failed, and since then {change}")
-        reason = attempt.get("error", "it was interrupted or killed before it finished")
-        log = ledger.log_file if ledger.log_file.exists() else None
-        return State(Condition.FAILED, basis, record, reason, log, attempt.get("bad_input", False))
+            return State(Condition.RUNNING, basis)
+        change = difference(attempt["basis"], basis, images_may_be_gone=self._images_may_be_gone)
+        if change:
+            return State(Condition.STALE, basis, reason=f"it failed, and since then {change}")
+        return State(
+            Condition.FAILED,
+            basis,
+            reason=attempt.get("error", "it was interrupted or killed before it finished"),
+            log=ledger.log_file if ledger.log_file.exists() else None,
+            bad_input=attempt.get("bad_input", False),
+        )
 
     def _results_digest(self, stage: Stage, visit: Visit | None) -> str | None:
         """What a later stage would read of this one; None unless it is done."""
         if stage.per_visit and visit is None:
             return digest([(each.name, self._results_digest(stage, each)) for each in self.visits])
-        state = self.state(stage, visit)
-        return outputs_digest(state.record) if state.is_done and state.record else None
+        return self.state(stage, visit).results
