@@ -32,17 +32,30 @@ def summarise(rows, by):
     return summary
 
 
-def test_null_studies_are_at_chance_when_nested_and_above_it_in_the_half_split():
+def null_studies():
+    return ((seed, simulate_sample(seed, shape=BRAIN_AT_4_MM)) for seed in range(50))
+
+
+def test_null_studies_are_at_chance():
     rows = []
-    for seed in range(50):
-        sample, settings = simulate_sample(seed, shape=BRAIN_AT_4_MM), PredictSettings(seed=seed)
-        rows += scores_of(validation.cross_validate(sample, settings), procedure="nested")
-        rows += scores_of(validation.split_in_half(sample, settings)[0], procedure="half_split")
-    summary = summarise(rows, ["procedure", "predictors"])
-    nested = summary.loc["nested"]
-    assert nested["auc"].between(0.45, 0.55).all()
-    assert (nested["above"] + nested["below"]).mean() <= 0.05
-    assert summary.loc[("half_split", "all"), "auc"] > 0.55
+    for seed, sample in null_studies():
+        rows += scores_of(validation.cross_validate(sample, PredictSettings(seed=seed)))
+    summary = summarise(rows, "predictors")
+    assert summary["auc"].between(0.45, 0.55).all()
+    assert (summary["above"] + summary["below"]).mean() <= 0.05
+
+
+def test_the_half_split_makes_too_many_claims_in_the_same_studies():
+    """The paper gives no voxel threshold. At .02 there are about as many clusters as it had."""
+    rows = []
+    for seed, sample in null_studies():
+        for voxel_p in (0.01, 0.02):
+            result, _ = validation.split_in_half(
+                sample, PredictSettings(seed=seed, voxel_p=voxel_p)
+            )
+            rows += scores_of(result, voxel_p=voxel_p)
+    summary = summarise(rows, ["voxel_p", "predictors"])
+    assert (summary.xs("all", level="predictors")["above"] > 0.1).all()
 
 
 def test_a_difference_of_the_papers_size_is_found():

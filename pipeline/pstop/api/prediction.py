@@ -2,20 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from nibabel.nifti1 import Nifti1Image
-from nibabel.spatialimages import SpatialImage
 from numpy.typing import NDArray
 
+from pstop.api.images import Image, grid_of, space_of, values_of
 from pstop.config.load import validated
 from pstop.config.predict import PredictSettings
 from pstop.errors import InputError
 from pstop.io.allocation import available_resources
-from pstop.io.images import Grid, read_volume
+from pstop.io.images import Grid
 from pstop.io.maps import Voxels, check_grid
 from pstop.io.prediction import COLUMNS
 from pstop.models.prediction.analysis import Analysis, Result, Tables
@@ -23,8 +22,6 @@ from pstop.models.prediction.outcome import code_clinical, note_missing_maps
 from pstop.models.prediction.sample import Sample
 from pstop.steps.job import no_progress
 from pstop.steps.prediction import run_procedures
-
-Image = Nifti1Image | str | Path
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ def predict_outcome(
     *,
     mask: Image,
     outcome: str,
-    space: str | None = "MNI",
+    space: str | None = None,
     n_cpus: int | None = None,
     **options: Any,
 ) -> PredictionResult:
@@ -53,7 +50,7 @@ def predict_outcome(
 
     `maps` is {contrast: {participant_id: image or path}}; a voxel that is NaN or 0 is missing.
     `options` are the keys of [predict]: `categorical` and `model_based` say which contrasts are
-    used. Regions get anatomical labels if `space` is an MNI template.
+    used. Regions get anatomical labels in an MNI `space`, which is otherwise told from the mask.
     """
     settings = validated(PredictSettings, {"outcome": outcome, **options})
     resources = available_resources(n_cpus)
@@ -65,8 +62,8 @@ def predict_outcome(
     used = {contrast: maps[contrast] for contrast in settings.contrasts}
     clinical = code_clinical(_with_maps(participants, used), settings, "`participants`")
     notes = clinical.notes + note_missing_maps(clinical.ids, used)
-    inside, grid = _read(mask, "`mask`")
-    voxels = Voxels(inside > 0)
+    grid = grid_of(mask, "`mask`")
+    voxels = Voxels(values_of(mask) > 0)
     if not len(voxels):
         raise InputError("`mask` holds no voxel. Give an image that is above 0 inside the brain.")
     values = _read_maps(used, clinical.ids, voxels, grid)
@@ -75,7 +72,7 @@ def predict_outcome(
     analysis = Analysis(sample, clinical, grid.affine, settings, resources, no_progress)
     results = {
         procedure: _with_images(result, analysis, notes)
-        for procedure, result in run_procedures(analysis, space).items()
+        for procedure, result in run_procedures(analysis, space or space_of(mask, grid)).items()
     }
     return replace(results["nested"], half_split=results.get("half_split"))
 
@@ -104,20 +101,10 @@ def _read_maps(
         for row, person in zip(rows, ids, strict=True):
             if person in images:
                 name = f"The {contrast} map of {person}"
-                volume, found = _read(images[person], name)
-                check_grid(name, found, grid)
-                own = voxels.take(volume)
+                check_grid(name, grid_of(images[person], name), grid)
+                own = voxels.take(values_of(images[person]))
                 np.copyto(row, own, where=np.isfinite(own) & (own != 0))
     return values
-
-
-def _read(image: Image, name: str) -> tuple[NDArray[Any], Grid]:
-    if isinstance(image, str | Path):
-        return read_volume(Path(image))
-    values = np.asanyarray(image.dataobj) if isinstance(image, SpatialImage) else None
-    if values is None or values.ndim != 3:
-        raise InputError(f"{name} is not a 3D image. Give a nibabel image or a path.")
-    return values, Grid(values.shape, np.asarray(image.affine))
 
 
 def _with_images(result: Result, analysis: Analysis, notes: tuple[str, ...]) -> PredictionResult:

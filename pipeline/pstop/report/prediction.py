@@ -16,8 +16,8 @@ _MAX_LISTED = 20
 _TITLES = {"nested": "Nested cross-validation", "half_split": "Half split"}
 _HALF_SPLIT = (
     "The half split follows Harlé et al. (2015), for replication. The participants who select its "
-    "variables also score them, so its figures are optimistic. The nested estimate is the one "
-    "to quote."
+    "variables also score them, so its figures grow optimistic with the number of candidate "
+    "regions, and its intervals are too narrow. The nested estimate is the one to quote."
 )
 _REGION_CAVEATS = {
     "nested": "The same participants found these regions, so the odds ratios, intervals and "
