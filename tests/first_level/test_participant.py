@@ -174,3 +174,10 @@ def test_python_gives_the_maps_of_the_step(bids):
     np.testing.assert_allclose(result.map("upe").get_fdata(), values(outputs), atol=1e-3)
     with pytest.raises(InputError, match="Did you mean 'stopMinusGo'"):
         result.map("stop_minus_go")
+
+
+def test_neither_of_two_runs_with_the_same_events_is_fitted(bids):
+    shutil.copy(*find(bids, "events.tsv"))
+    summary = FitSummary.read(run_step(bids).fit_summary)
+    assert not summary.runs
+    assert "equal those of another run" in summary.exclusions[0].reason

@@ -8,6 +8,7 @@ import pandas as pd
 
 from pstop.errors import InputError
 from pstop.io.confounds import Confounds, read_confounds
+from pstop.io.events import copied_runs
 from pstop.io.images import Header, read_header
 from pstop.io.metadata import read_timing
 from pstop.io.study import Run, Study, Visit
@@ -55,7 +56,12 @@ def plan_fit(
     study: Study, visit: Visit, trials: pd.DataFrame, median_duration: float | None
 ) -> FitPlan:
     """Read headers and confounds, leave out absent and restless runs, and build the designs."""
-    runs, rejected, exclusions = _sort_runs(study, visit, set(trials["run"]))
+    # The trials step lists a copy. Nothing tells which scan the events belong to, so both go.
+    copies = copied_runs(trials)
+    suspect = {*copies, *copies.values()}
+    runs, rejected, exclusions = _sort_runs(study, visit, set(trials["run"]) - suspect)
+    reason = "its events equal those of another run, and may belong to that scan"
+    exclusions += [Exclusion(run=label, reason=reason) for label in dict.fromkeys(copies.values())]
     if not runs:
         exclusions.append(Exclusion(reason="no run is left to fit"))
         return FitPlan((), tuple(rejected), None, None, (), tuple(exclusions))
