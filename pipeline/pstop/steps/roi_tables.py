@@ -72,8 +72,7 @@ class RoiValues:
         return np.asarray(self.coverage >= np.median(self.coverage, axis=1, keepdims=True) / 2)
 
     def having(self, values: Array) -> tuple[str, ...]:
-        is_known = np.isfinite(values).any(axis=0)
-        return tuple(person for person, known in zip(self.people, is_known, strict=True) if known)
+        return tuple(self.people[i] for i in np.flatnonzero(np.isfinite(values).any(axis=0)))
 
     def for_design(self, values: Array, design: GroupDesign) -> Array:
         columns = pd.Index(self.people).get_indexer(pd.Index(design.ids))
@@ -91,7 +90,8 @@ class RoiTables:
         values = self._values
         keys = {"participant_id": values.people, "roi": values.names, "contrast": list(values.psc)}
         table = pd.MultiIndex.from_product(list(keys.values()), names=list(keys)).to_frame(False)
-        groups = self._designer.table.set_index("participant_id").get("group", {})
+        people = self._designer.table.set_index("participant_id")
+        groups = people.reindex(columns=["group"])["group"]
         table.insert(1, "group", table["participant_id"].map(groups))
         has_contrast = np.array([np.isfinite(psc).any(axis=0) for psc in values.psc.values()])
         table["psc"] = np.stack(list(values.psc.values())).T.ravel()

@@ -65,7 +65,7 @@ class GroupDesign:
 
     @property
     def residual_df(self) -> int:
-        return self.matrix.shape[0] - self.matrix.shape[1]
+        return len(self.ids) - len(self.matrix.T)
 
     def term(self, name: str) -> Term:
         for term in self.terms:

@@ -56,8 +56,12 @@ def estimate_autocorrelation(
     measured /= products.flat[0] / pairs.flat[0]
     # Near neighbours decide cluster sizes, and are far outnumbered by distant ones.
     weights = np.sqrt(np.bincount(shell)) / radii**1.5
+
+    def misfit(terms: Array) -> Array:
+        return np.asarray(weights * (_correlation(radii, *terms) - measured))
+
     a, b, c = least_squares(
-        lambda terms: weights * (_correlation(radii, *terms) - measured),
+        misfit,
         [0.5, min(radii[0], 50), min(2 * radii[0], 50)],
         bounds=([0, 0.1, 0.1], [1, 100, 100]),
     ).x

@@ -37,7 +37,8 @@ class Observed:
 
     def p(self, rank: int) -> Array:
         """Two-sided for t."""
-        return special.fdtrc(rank, self.df, self.statistic**2 if rank == 1 else self.statistic)
+        f = self.statistic**2 if rank == 1 else self.statistic
+        return np.asarray(special.fdtrc(rank, self.df, f), np.float64)
 
     def z(self, rank: int) -> Array:
         """The normal quantile with the tail area of t or F."""
@@ -58,12 +59,13 @@ def observe(voxels: Projection) -> Observed:
     )
     known = np.where(voxels.is_testable, 1, np.nan)
     f, df, variance = results.T * known
+    height = heights.astype(np.float64) * known
     sd = np.sqrt(variance / len(voxels.strata)) * voxels.scale
     if voxels.rank > 1:
-        return Observed(np.full_like(f, np.nan), f, df, sd, heights * known)
+        return Observed(np.full_like(f, np.nan), f, df, sd, height)
     along = np.vecdot(voxels.columns[:, -1], coordinates)
     effect = along * voxels.scale / (voxels.column_length * known)
-    return Observed(effect, np.sign(along) * np.sqrt(f), df, sd, heights * known)
+    return Observed(effect, np.sign(along) * np.sqrt(f), df, sd, height)
 
 
 def evaluate(

@@ -24,7 +24,7 @@ def precisions(
     within = np.where(is_present, np.maximum(within, _MIN_SHARE_OF_MEAN * typical), np.inf)
     between = between_variances(np.where(is_present, values, 0).astype(np.float64), within, design)
     weights = 1 / (within + between @ _membership(design))
-    return (weights / np.maximum(weights.max(axis=1, keepdims=True), 1e-300)).astype(np.float32)
+    return np.asarray(weights / np.maximum(weights.max(axis=1, keepdims=True), 1e-300), np.float32)
 
 
 def between_variances(values: Array, within: Array, design: GroupDesign) -> Array:
