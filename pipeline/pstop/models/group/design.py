@@ -1,7 +1,7 @@
 """Second-level designs: one mean for each group, and centred covariates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations, pairwise
 
@@ -47,6 +47,7 @@ class GroupDesign:
     sizes: tuple[int, ...]
     pools_variances: bool
     terms: tuple[Term, ...]
+    _columns: dict[bytes, NDArray[np.float64]] = field(default_factory=dict)
 
     @property
     def groups(self) -> list[slice]:
@@ -81,10 +82,13 @@ class GroupDesign:
 
     def columns_for(self, term: Term) -> NDArray[np.float64]:
         """The same model as (columns, people): nuisance first, then what the term tests."""
-        lengths = np.linalg.norm(self.matrix, axis=0)  # so that a covariate's unit cannot matter
-        weights = term.weights / lengths
-        mixing = np.hstack([null_space(weights), np.linalg.pinv(weights)])
-        return np.asarray((self.matrix / lengths @ mixing).T)
+        key = term.weights.tobytes()
+        if key not in self._columns:
+            lengths = np.linalg.norm(self.matrix, axis=0)  # so that units cannot matter
+            weights = term.weights / lengths
+            mixing = np.hstack([null_space(weights), np.linalg.pinv(weights)])
+            self._columns[key] = np.ascontiguousarray((self.matrix / lengths @ mixing).T)
+        return self._columns[key]
 
 
 def build_design(

@@ -52,7 +52,7 @@ class _SignFlips:
         self._ends = (voxels.bounds * len(voxels.residuals)).tolist()
         self._sums = _single(voxels.sums_of_squares().T[None])
         self._products = [
-            _single((basis * voxels.residuals[:, None, rows]).T).reshape(basis.shape[2], -1)
+            _single(_single(basis * voxels.residuals[:, None, rows]).T).reshape(basis.shape[2], -1)
             for basis, rows in zip(voxels.bases, voxels.strata, strict=True)
         ]
 

@@ -40,7 +40,8 @@ class Projection:
         return _coordinates(self.bases, self.strata, self.residuals)
 
     def sums_of_squares(self) -> Array:
-        return np.add.reduceat(self.residuals**2, [rows.start for rows in self.strata], axis=1)
+        parts = [self.residuals[:, rows] for rows in self.strata]
+        return np.column_stack([np.vecdot(part, part) for part in parts])
 
     def model_residuals(self) -> Array:
         """What the whole model leaves, on the scale of `residuals`."""
@@ -58,13 +59,13 @@ def project(
     values = np.ascontiguousarray(values)
     is_present = np.isfinite(values)
     weights = is_present if precisions is None else np.where(is_present, precisions, 0)
-    # Voxels where everyone has weight one share the first pattern, and its algebra.
-    is_special = (weights != 1).any(axis=1)
+    # Complete, unweighted voxels share the first pattern, and its algebra.
+    is_special = ~is_present.all(axis=1) | (precisions is not None)
     pattern = np.cumsum(is_special) * is_special
     roots = np.sqrt(np.vstack([np.ones(values.shape[1]), weights[is_special]]))
     bases, columns, lengths = _weighted_design(roots, design, design.columns_for(term))
     bounds = np.cumsum([0, *(basis.shape[1] for basis in bases)])
-    counts = np.add.reduceat(roots > 0, [rows.start for rows in design.strata], axis=1, dtype=int)
+    counts = np.column_stack([np.count_nonzero(roots[:, rows], axis=1) for rows in design.strata])
     df = counts - np.add.reduceat((columns**2).sum(axis=1), bounds[:-1], axis=1)
     tested = columns[:, -term.rank :]
     spreads = np.stack([tested[..., a:b] @ tested[..., a:b].mT for a, b in pairwise(bounds)], 1)
@@ -74,8 +75,8 @@ def project(
         & _is_covered(roots > 0, design, min_coverage)
     )[pattern]
 
-    weighted = np.where(is_present, values, 0).astype(np.float64)
-    weighted[is_special] *= roots[1:]
+    weighted = values.astype(np.float64)
+    weighted[is_special] = np.where(is_present[is_special], values[is_special], 0) * roots[1:]
     bases, columns = [_for_each(basis, pattern) for basis in bases], columns[pattern]
     residuals = _without(weighted, columns[:, : -term.rank], bases, design.strata)
     scale = np.sqrt(np.vecdot(residuals, residuals))
