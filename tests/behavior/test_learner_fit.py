@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
+from statsmodels.stats.meta_analysis import combine_effects
 
 from pstop.api.behavior import compare_learners, fit_learner, summarize_behavior
 from pstop.api.learning import add_beliefs
@@ -79,17 +81,21 @@ def test_people_without_data_get_reasons_and_change_nobody_else():
 
 
 def test_cross_validation_equals_refitting_each_fold():
-    trials = add_beliefs(simulate(3))
-    scores = []
-    for _, go in go_trials(trials):
-        x, y = go["p_stop"].to_numpy(), go["response_time"].to_numpy()
-        fold = np.searchsorted(np.arange(1, 5) * len(y) // 5, np.arange(len(y)), side="right")
-        errors = np.zeros(2)
-        for held in np.eye(5, dtype=bool)[fold].T:
-            for degree in (0, 1):
-                line = np.polyfit(x[~held], y[~held], degree)
-                errors[degree] += np.sum((np.polyval(line, x[held]) - y[held]) ** 2)
-        scores.append(1 - errors[1] / errors[0])
+    trials = add_beliefs(simulate(6, slope_sd=1))
+    people = np.array([go[["p_stop", "response_time"]].to_numpy().T for _, go in go_trials(trials)])
+    n = people.shape[-1]
+    fold = np.searchsorted(np.arange(1, 5) * n // 5, np.arange(n), side="right")
+    errors = np.zeros((2, len(people)))
+    for held in np.eye(5, dtype=bool)[fold].T:
+        lines = [stats.linregress(*person[:, ~held]) for person in people]
+        own, variances = np.array([(line.slope, line.stderr**2) for line in lines]).T
+        pooled = combine_effects(own, variances, method_re="dl")
+        assert pooled.tau2 > 0
+        trust = pooled.tau2 / (pooled.tau2 + variances)
+        slopes = trust * own + (1 - trust) * pooled.mean_effect_re
+        x, y = (people[..., held] - people[..., ~held].mean(axis=-1, keepdims=True)).swapaxes(0, 1)
+        errors += np.sum([y**2, (y - slopes[:, None] * x) ** 2], axis=-1)
+    scores = 1 - errors[1] / errors[0]
     found = compare_learners(trials).set_index("learner")["cv_r_squared"]
     assert found["column:p_stop"] == pytest.approx(np.mean(scores))
     assert found["fixed"] == 0
@@ -108,12 +114,36 @@ def delta_rule(stops):
         ("dbm", {"alpha": 0.9, "noise": 0.003}),
         ("delta", {"learner": delta_rule, "noise": 0.02}),
         ("previous", {"learner": lambda stops: np.append(0.25, stops[:-1]) / 10, "noise": 0.005}),
-        ("fixed", {"slope": 0}),
     ],
 )
 def test_the_true_learner_wins(truth, settings):
     table = compare_learners(simulate(20, slope_sd=0, **settings)).set_index("learner")
     assert table["cv_r_squared"].idxmax() == truth
+
+
+def test_a_weak_learner_beats_a_fixed_belief_and_an_absent_one_does_not():
+    weak, absent = (
+        compare_learners(simulate(100, alpha=0.5, slope=slope, slope_sd=0, runs=6, length=48))
+        .set_index("learner")
+        .loc["fixed"]
+        for slope in (0.273, 0)
+    )
+    assert weak["minus_dbm"] < -2 * weak["minus_dbm_se"]
+    assert absent["minus_dbm"] > -2 * absent["minus_dbm_se"]
+
+
+def test_a_drift_in_response_times_is_not_credited_to_a_slow_learner():
+    trials = simulate(12, slope=0, slope_sd=0, runs=1)
+    trials["response_time"] += trials["onset"] / 1000
+    table = compare_learners(trials, prior_mean=0.1).set_index("learner")
+    assert table.loc["delta", ["value", "at_boundary"]].tolist() == [0.01, True]
+    assert table["cv_r_squared"].nlargest(2).index.tolist() == ["trend", "delta"]
+
+
+def test_a_small_group_gets_an_estimate_and_no_interval():
+    fit = fit_learner(simulate(12, runs=1), group="group").groups.query("parameter == 'alpha'")
+    assert fit["estimate"].notna().all()
+    assert fit["lower"].notna().tolist() == [True, False, False, False]
 
 
 def test_a_column_with_gaps_is_a_rival():

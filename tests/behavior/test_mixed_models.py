@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -6,6 +7,7 @@ from pstop.api.behavior import behavior_models, fit_learner, summarize_behavior
 from pstop.api.learning import add_beliefs
 from pstop.errors import InputError
 from pstop.models.behavior.mixed_fit import MixedFit
+from pstop.models.behavior.mixed_models import _MODELS, _Design, _fit_or_simplify, _model_tables
 from tests.behavior.helpers import real_trials, run_r, simulate
 
 # R builds its own predictors. The design is made explicit, so that any column can be dropped.
@@ -145,6 +147,46 @@ def test_a_singular_fit_falls_back_and_says_so():
     fit = result.fits.iloc[0]
     assert (fit["status"], fit["formula"]) == ("simplified", "rt ~ p_stop + (1 | participant)")
     assert "singular" in result.estimates["note"][0]
+
+
+def unequal_inhibition(rng, n_people=40, slope_sd=3):
+    """Two like groups, in which people differ in the effect of the delay and not of P(stop)."""
+    shape = (n_people, 72)
+    delay, p_stop = rng.integers(1, 7, shape) / 10, rng.normal(0.25, 0.04, shape)
+    log_odds = rng.normal(0, 0.7, (n_people, 1)) - 6 * (p_stop - 0.25)
+    log_odds += rng.normal(10, slope_sd, (n_people, 1)) * (delay - 0.35)
+    people = np.arange(n_people).repeat(shape[1])
+    columns = {
+        "outcome": np.where(rng.logistic(size=shape) < log_odds, "stop_error", "stop_success"),
+        "stop_signal_delay": delay,
+        "p_stop": p_stop,
+    }
+    table = pd.DataFrame({name: values.ravel() for name, values in columns.items()})
+    return table.assign(participant_id=people, run=1, group=people % 2, response_time=np.nan)
+
+
+def test_a_singular_fit_keeps_a_slope_that_varies():
+    trials = unequal_inhibition(np.random.default_rng(1), n_people=20)
+    result = behavior_models(trials, group="group")
+    assert result.fits.set_index("model").loc["stop_error", "status"] == "singular"
+    assert_matches_lme4(trials, result, "stop_error")
+
+
+@pytest.mark.slow
+def test_false_positives_of_group_by_delay():
+    rng, model = np.random.default_rng(0), next(m for m in _MODELS if m.name == "stop_error")
+    rows = []
+    for _ in range(400):
+        design = _Design(model, _model_tables(unequal_inhibition(rng))["error"], [0, 1])
+        weights = dict(design.contrasts())["ssd:group[0 - 1]"]
+        fit, status, _ = _fit_or_simplify(design)
+        dropped = fit if status == "converged" else MixedFit(design.data, ())
+        p_values = [each.estimate(weights)["p"] for each in (fit, dropped)]
+        rows.append([status != "converged", *np.less(p_values, 0.05)])
+    singular, as_built, always_dropped = np.mean(rows, axis=0)
+    print(f"\nsingular {singular}, false positives {as_built}, without slopes {always_dropped}")
+    # Wald's z is slightly liberal with 40 people, and 400 studies leave an error of 0.013.
+    assert as_built < 0.1 < 0.15 < always_dropped
 
 
 def test_a_fit_that_does_not_converge_gives_no_numbers(simulated, monkeypatch):

@@ -121,13 +121,14 @@ COLUMNS = {
     },
     "behavior_model_fits": _MODEL | {
         "formula": "The model as fitted, in lme4's notation",
-        "status": "converged, simplified (to a random intercept), failed, or not fitted",
+        "status": "converged, singular (and kept), simplified (to a random intercept), failed, "
+        "or not fitted",
         "n_participants": "Participants in the model",
         "n_trials": "Trials in the model",
         "centres": "The means that were subtracted from the predictors",
     },
     "learner_fit": _LEARNER | {
-        "lower": "Lower end of the 95% interval, from resampling participants",
+        "lower": "Lower end of the 95% interval, from resampling participants; n/a with under 10",
         "upper": "Upper end of that interval",
     },
     "learner_participants": _LEARNER | {
@@ -143,8 +144,10 @@ COLUMNS = {
         "r_min": "The lowest participant's correlation",
     },
     "learner_comparison": _LEARNER | {
-        "learner": "A built-in learner, or column:NAME for a column of the trial tables as it is",
+        "learner": "A built-in learner, trend for the trial's number in its run, or column:NAME "
+        "for a column of the trial tables as it is",
         "value": "The parameter's median over the folds",
+        "at_boundary": "Whether that value is an end of the grid, so that the best may lie beyond",
         "cv_r_squared": "Mean share of the fixed belief's held-out squared error that is removed",
         "minus_dbm": "Mean difference in cv_r_squared from the Dynamic Belief Model",
         "minus_dbm_se": "Its standard error",

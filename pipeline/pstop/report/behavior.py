@@ -9,6 +9,7 @@ from pstop.config.behavior import LearnerSettings
 from pstop.io.behavior import BehaviorSummary
 from pstop.io.results import read_result
 from pstop.io.study import Study
+from pstop.models.behavior.mixed_models import MIN_SLOPE_GAIN
 from pstop.report.behavior_figures import draw_behavior, draw_learner
 from pstop.report.behavior_tables import fit_table, group_table, model_table, rival_table
 from pstop.report.blocks import Block, Paragraph, Plot, Section, Table
@@ -130,7 +131,8 @@ def _learner(results: _Results) -> Iterator[Block]:
             fits,
         )
         yield Table(
-            "Learners compared on held-out trials. R² is relative to a fixed belief.",
+            "Learners compared on held-out trials. R² is relative to a fixed belief. The trial "
+            "number is no learner: it shows what a steady drift in RT alone explains.",
             rival_table(results.table("learner_comparison")),
         )
 
@@ -164,7 +166,7 @@ def _methods(results: _Results) -> Iterator[str]:
     if results.table("behavior")["ssrt"].notna().any():
         yield _SSRT_METHOD
     fits = results.table("behavior_model_fits")
-    if fits["status"].isin(["converged", "simplified"]).any():
+    if fits["status"].isin(["converged", "singular", "simplified"]).any():
         yield (
             "Correct go RT and stop errors were analysed with linear (REML, Satterthwaite degrees "
             "of freedom) and logistic (Laplace) mixed models after Ma (2017), with correlated "
@@ -173,6 +175,11 @@ def _methods(results: _Results) -> Iterator[str]:
         )
     if len(simplified := fits["model"][fits["status"] == "simplified"]):
         yield f"Random slopes were dropped from {listed(simplified)} (singular or failed fit)."
+    if len(singular := fits["model"][fits["status"] == "singular"]):
+        yield (
+            f"Random slopes were kept in {listed(singular)} despite a singular fit, since they "
+            f"lowered the deviance by more than {MIN_SLOPE_GAIN}."
+        )
 
 
 def _describe_learner(model: str, learner: LearnerSettings) -> str:

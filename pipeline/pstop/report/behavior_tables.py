@@ -22,6 +22,7 @@ _MEASURES = {
     "slowing_after_error": ("Slowing after a failed stop (ms)", _MS),
     "p_stop_slope": ("Go RT slope on P(stop) (ms)", _MS),
 }
+_RIVAL_TITLES = LEARNER_TITLES | {"column:p_stop": "P(stop) as set", "trend": "trial number"}
 # For each model and effect: its title, and the term of its test between groups.
 _EFFECTS = {
     ("go_rt", "intercept"): ("Go RT (ms)", "group"),
@@ -99,7 +100,7 @@ def fit_table(fits: pd.DataFrame, sensitivity: pd.DataFrame) -> pd.DataFrame:
     rows = [
         {
             "Parameter": fit["parameter"],
-            "Best value": f"{fit['estimate']:g}" + (" (boundary)" if fit["at_boundary"] else ""),
+            "Best value": _marked(fit["estimate"], fit["at_boundary"]),
             "95% interval": (
                 MISSING if pd.isna(fit["lower"]) else f"{fit['lower']:g} to {fit['upper']:g}"
             ),
@@ -116,9 +117,11 @@ def rival_table(rivals: pd.DataFrame) -> pd.DataFrame:
     rows = [
         {
             "Learner": learner_title(rival["learner"]),
-            "Parameter": ""
-            if pd.isna(rival["value"])
-            else f"{rival['parameter']} {rival['value']:g}",
+            "Parameter": (
+                ""
+                if pd.isna(rival["value"])
+                else f"{rival['parameter']} {_marked(rival['value'], rival['at_boundary'])}"
+            ),
             "Held-out R²": number(rival["cv_r_squared"], 4),
             "SE": number(rival["se"], 4),
             "Better than fixed": f"{rival['n_above_fixed']} of {rival['n_participants']}",
@@ -129,8 +132,10 @@ def rival_table(rivals: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def _marked(value: float, at_boundary: bool) -> str:
+    return f"{value:g} (boundary)" if at_boundary else f"{value:g}"
+
+
 def learner_title(name: str) -> str:
-    if name == "column:p_stop":
-        return "P(stop) as set"
-    title = LEARNER_TITLES.get(name, name.replace(":", " ", 1))
+    title = _RIVAL_TITLES.get(name, name.replace(":", " ", 1))
     return title[0].upper() + title[1:]

@@ -56,9 +56,12 @@ class GoTimes:
         # The subtraction leaves rounding error where all of the variance is in the held fold.
         floor = _SMALLEST_VARIANCE * n + 1e-12 * sums[1].sum(axis=-1, keepdims=True)
         slope = _ratio(covariance, spread, spread > floor)
-        intercept = (y - slope * x) / n
         y_spread = yy - y * y / n
-        r_squared = _ratio(slope * covariance, y_spread, y_spread > _SMALLEST_VARIANCE * n)
+        y_varies = y_spread > _SMALLEST_VARIANCE * n + 1e-12 * yy
+        r_squared = _ratio(slope * covariance, y_spread, y_varies)
+        noise = y_spread * np.maximum(1 - r_squared, 1e-9) / (n - 2)
+        slope = _shrunk(slope, _ratio(spread, noise, y_varies & (spread > floor)))
+        intercept = (y - slope * x) / n
         n, y, yy, x, xx, xy = held
         errors = yy + n * intercept**2 + slope**2 * xx
         errors += 2 * (intercept * slope * x - intercept * y - slope * xy)
@@ -72,6 +75,25 @@ class GoTimes:
 
     def _sum(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self._fold_starts).reshape(-1, N_FOLDS)
+
+
+def _shrunk(slopes: Floats, precision: Floats) -> Floats:
+    """Slopes (people, folds), each drawn towards the sample's as far as it is uncertain.
+
+    A person's own slope is so noisy that it predicts worse than none, even under the true learner.
+    The variance between people is estimated by moments, from the weighted scatter of the slopes.
+    """
+
+    def mean(values: Floats, weights: Floats) -> Floats:
+        total = weights.sum(axis=0)
+        return _ratio((weights * values).sum(axis=0), total, total > 0)
+
+    n_known = (precision > 0).sum(axis=0)
+    excess = (precision * (slopes - mean(slopes, precision)) ** 2).sum(axis=0) - (n_known - 1)
+    scale = precision.sum(axis=0) - mean(precision, precision)
+    between = _ratio(np.maximum(excess, 0), scale, (n_known > 1) & (scale > 0))
+    pull = 1 / (1 + between * precision)
+    return pull * mean(slopes, pull * precision) + (1 - pull) * slopes
 
 
 def _ratio(top: Floats, bottom: Floats, defined: np.ndarray) -> Floats:

@@ -16,6 +16,7 @@ from pstop.models.learning.dbm import Floats
 
 DBM_PARAMETERS = ("alpha", "prior_mean", "prior_scale")
 N_RESAMPLES = 1000
+MIN_RESAMPLED = 10  # with fewer participants, resampling gives intervals that are too narrow
 
 _RESAMPLES_AT_ONCE = 100
 _CHI2_95 = 3.841458820694124  # with one degree of freedom
@@ -113,8 +114,8 @@ def _fit_group(surface: _Surface, seed: int) -> Iterator[dict[str, Any]]:
         yield {
             "parameter": name,
             "estimate": values[best],
-            "lower": lower if n_people > 1 else np.nan,
-            "upper": upper if n_people > 1 else np.nan,
+            "lower": lower if n_people >= MIN_RESAMPLED else np.nan,
+            "upper": upper if n_people >= MIN_RESAMPLED else np.nan,
             "at_boundary": values[best] in (values.min(), values.max()),
             "r_squared": r_squared[best].mean(),
             "r": surface.r[best].mean(),

@@ -47,6 +47,11 @@ class MixedFit:
     def singular(self) -> bool:
         return bool(self._fit.singular)
 
+    @property
+    def deviance(self) -> float:
+        """For comparing random effects. It is REML's if linear, so fixed effects must be equal."""
+        return -2 * _log_likelihood(self._fit)
+
     def estimate(self, weights: Floats) -> Statistics:
         """A weighted sum of coefficients: t with Satterthwaite's df if linear, else Wald's z."""
         value = float(weights @ self._fit.beta)

@@ -22,6 +22,9 @@ from pstop.models.behavior.mixed_fit import MixedData, MixedFit
 from pstop.models.learning.dbm import Floats
 
 MIN_PARTICIPANTS = 3
+# The fall in deviance for which a singular fit keeps its slopes. It is lenient, since dropping a
+# slope that varies inflates false positives, and keeping one that does not costs little.
+MIN_SLOPE_GAIN = 3
 
 Row = dict[str, Any]
 
@@ -225,7 +228,11 @@ def _analyse(
 
 
 def _fit_or_simplify(design: _Design) -> tuple[MixedFit | None, str, str | None]:
-    """The fit, its status and a note. A singular or failed fit gives way to a random intercept."""
+    """The fit, its status and a note. A singular or failed fit gives way to a random intercept.
+
+    One slope without variance is enough to make a fit singular. Where another does vary, the
+    singular fit stands: without that slope, its tests would count trials as participants.
+    """
     if obstacle := design.obstacle():
         return None, "not fitted", obstacle
     model = design.model
@@ -233,9 +240,12 @@ def _fit_or_simplify(design: _Design) -> tuple[MixedFit | None, str, str | None]
     fit = MixedFit(design.data, slopes)
     status, notes = "converged", []
     if slopes and (not fit.converged or fit.singular):
+        simpler = MixedFit(design.data, ())
+        if fit.converged and simpler.deviance - fit.deviance > MIN_SLOPE_GAIN:
+            return fit, "singular", "Singular, and kept because the random slopes improve the fit"
         problem = "was singular" if fit.converged else "did not converge"
         status, notes = "simplified", [f"Random intercept only: the fit with slopes {problem}"]
-        fit = MixedFit(design.data, ())
+        fit = simpler
     if not fit.converged:
         return None, "failed", "Did not converge, even with a random intercept alone"
     if fit.singular:

@@ -10,22 +10,24 @@ from scipy import stats
 from pstop.models.behavior.go_times import N_FOLDS, GoTimes
 from pstop.models.behavior.scans import GRIDS, Scanner
 from pstop.models.learning.dbm import Floats
+from pstop.models.learning.sequences import sequence_numbers
 
 _TUNED = {"dbm": "alpha", "delta": "learning_rate"}
 
 
 def compare_learners(scanner: Scanner, columns: Sequence[str] = ()) -> pd.DataFrame:
-    """A row for each built-in learner, for `p_stop` as it stands, and for each further column.
+    """A row for each built-in learner, a trend, `p_stop` as it stands, and each further column.
 
     A person's score is the share of the fixed belief's held-out squared error that a learner
-    removes. Slopes are fitted per person and a learner's parameter for everyone together,
-    both without the held-out fold.
+    removes. Slopes are fitted per person and shrunk towards the sample's, and a learner's
+    parameter is chosen for everyone together, all without the held-out fold.
     """
     errors, chosen = {}, {}
     for name, candidates in _candidates(scanner, columns):
         errors[name], best = _held_out_errors(scanner.go, candidates)
         if name in _TUNED and len(scanner.go.participants):
             chosen[name] = np.median(GRIDS[_TUNED[name]][best])
+    at_boundary = {name: value in GRIDS[_TUNED[name]][[0, -1]] for name, value in chosen.items()}
     scores = pd.DataFrame({name: 1 - error / errors["fixed"] for name, error in errors.items()})
     gains = scores.sub(scores["dbm"], axis=0)
     spread = gains.sem().where(gains.sem() > 1e-12)
@@ -33,6 +35,7 @@ def compare_learners(scanner: Scanner, columns: Sequence[str] = ()) -> pd.DataFr
         {
             "parameter": pd.Series(_TUNED),
             "value": pd.Series(chosen, dtype=float),
+            "at_boundary": pd.Series(at_boundary, dtype=object),
             "cv_r_squared": scores.mean(),
             "se": scores.sem(),
             "minus_dbm": gains.mean(),
@@ -53,6 +56,9 @@ def _candidates(scanner: Scanner, columns: Sequence[str]) -> Iterator[tuple[str,
         yield name, scanner.scan(parameter).sums
     for name in ("previous", "fixed"):
         yield name, scanner.go.sums(scanner.regressor(model=name))[None]
+    # A slow learner's belief is a ramp, so it wins wherever RT drifts. This row exposes that.
+    runs = scanner.trials.groupby(sequence_numbers(scanner.trials, across_runs=False))
+    yield "trend", scanner.go.sums(np.asarray(runs.cumcount(), float))[None]
     for column in ("p_stop", *columns):
         yield f"column:{column}", scanner.go.sums(scanner.trials[column].to_numpy(float))[None]
 
