@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pstop.config.load import load_settings
+from pstop.io.allocation import available_resources
 from pstop.io.bids import find_study
 from pstop.io.results import read_result
 from pstop.steps.behavior import analyse_behavior
@@ -37,7 +38,7 @@ def analyse(bids_dir, out_dir, level="all", settings=""):
 
 def rebuild_report(bids_dir, out_dir):
     study, visits = find_study(bids_dir, out_dir, load_settings([out_dir.with_suffix(".toml")]))
-    build_report(Job(study), visits)
+    build_report(Job(study, available_resources()), visits)
 
 
 def multiply_participants(bids_dir, out_dir, count):

@@ -111,8 +111,8 @@ class RoiTables:
             f"{_interval(row, 'estimate', '95% interval ')}, " if pd.notna(row["estimate"]) else ""
         )
         return (
-            f"{contrast_title(row['contrast'])} in {row['roi']} ({row['term']}): {size}{_statistic(row)}, "
-            f"{p_statement(row['p_corrected'], 'corrected p')}."
+            f"{contrast_title(row['contrast'])} in {row['roi']} ({row['term']}): {size}"
+            f"{_statistic(row)}, {p_statement(row['p_corrected'], 'corrected p')}."
         )
 
 

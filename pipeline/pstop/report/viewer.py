@@ -14,7 +14,7 @@ from pstop.report.page import Viewer
 from pstop.report.slices import COLOURS
 from pstop.report.text import counted
 
-MAX_BYTES = 11_000_000
+MAX_BYTES = 8_000_000
 _OUTSIDE = -32768
 _GREY_STEP = 4  # 64 greys look the same as 256, and take far less room
 

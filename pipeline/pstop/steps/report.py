@@ -20,6 +20,7 @@ from pstop.report.quality import QualityPages
 from pstop.report.rois import rois_section
 from pstop.report.sources import Sample, VisitRecord
 from pstop.steps.cohort import load_cohort
+from pstop.steps.first_level_maps import worker_threads
 from pstop.steps.job import Job
 
 _SIMULATED = "These data are simulated. The images hold planted effects, and show no real brain."
@@ -30,10 +31,7 @@ def build_report(job: Job, visits: Sequence[Visit]) -> None:
     study = job.study
     sample = _load_sample(study, visits)
     banner = _SIMULATED if is_simulated(study.bids_dir, study.derivatives) else None
-    pages = QualityPages(sample, banner)
-    for done, record in enumerate(sample.records, start=1):
-        job.writer.write_text(record.outputs.quality_page, pages.render(record))
-        job.progress("Writing quality pages", done, len(visits))
+    _write_quality_pages(job, sample, banner)
     dataset = study.bids_dir.resolve().name
     with figure_style():
         sections = _sections(sample)
@@ -44,6 +42,17 @@ def build_report(job: Job, visits: Sequence[Visit]) -> None:
             banner,
         )
         write_page(job.writer, study.outputs, page, job.progress)
+
+
+def _write_quality_pages(job: Job, sample: Sample, banner: str | None) -> None:
+    pages = QualityPages(sample, banner)
+
+    def write(record: VisitRecord) -> None:
+        job.writer.write_text(record.outputs.quality_page, pages.render(record))
+
+    with worker_threads(job.resources) as pool:
+        for done, _ in enumerate(pool.map(write, sample.records), start=1):
+            job.progress("Writing quality pages", done, len(sample.records))
 
 
 def _load_sample(study: Study, visits: Sequence[Visit]) -> Sample:
