@@ -90,5 +90,5 @@ def designs_for(trials, runs, duration=1.3, **settings):
 
 def fit(trials, runs, series, duration=1.3, stat="effect", **settings):
     designs = designs_for(trials, runs, duration, **settings)
-    glm = Glm(designs.models, settings.get("noise", "arma"))
+    glm = Glm(designs.models, settings.get("noise", "arma")).balanced(series)
     return dict(zip(glm.contrasts, getattr(glm.fit(series), stat), strict=True))

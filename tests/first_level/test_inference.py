@@ -151,3 +151,12 @@ def test_false_positives_on_real_noise(shared_data):
         z += fit(make_trials(rng, 1, 90), runs, bold[bold.min(axis=3) > 0].T, stat="z").values()
     print(f"false positives: {share_significant(z):.3f}")
     assert 0.04 < share_significant(z) < 0.065
+
+
+def test_a_noisy_run_that_holds_all_stop_errors_keeps_the_error_rate():
+    rng = np.random.default_rng(7)
+    trials, runs = make_trials(rng, 2), make_runs(rng, [184, 184])
+    trials.loc[(trials.run == "1") & (trials.outcome == "stop_error"), "outcome"] = "stop_success"
+    noise = make_noise(rng, "ar1", runs, 4000) * np.repeat([1, 3], 184)[:, None]
+    z = fit(trials, runs, as_bold(noise, runs, rng), stat="z")
+    assert all(0.035 < share_significant([values]) < 0.065 for values in z.values())

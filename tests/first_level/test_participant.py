@@ -181,3 +181,24 @@ def test_neither_of_two_runs_with_the_same_events_is_fitted(bids):
     summary = FitSummary.read(run_step(bids).fit_summary)
     assert not summary.runs
     assert "equal those of another run" in summary.exclusions[0].reason
+
+
+def test_python_uses_own_beliefs_unless_a_learner_is_set(bids):
+    trials = api.read_events(find(bids, "events.tsv")[0]).assign(duration=1.3)
+
+    def upe(table, **settings):
+        result = api.fit_first_level(
+            find(bids, "preproc_bold.nii.gz")[0], table, mask=find(bids, "brain_mask.nii.gz")[0],
+            repetition_time=2, settings=Settings.model_validate(settings),
+        )  # fmt: skip
+        return result.map("upe").get_fdata()
+
+    expected = upe(trials, learner={"alpha": 0.5})
+    stale = api.add_beliefs(trials)
+    np.testing.assert_array_equal(upe(stale, learner={"alpha": 0.5}), expected)
+    own = stale.assign(p_stop=api.add_beliefs(trials, alpha=0.5).p_stop)
+    np.testing.assert_array_equal(upe(own), expected)
+    with pytest.raises(InputError, match="several values of participant_id"):
+        upe(trials.assign(participant_id=trials.index % 2))
+    with pytest.raises(InputError, match="p_stop must lie between"):
+        upe(trials.assign(p_stop=np.nan))

@@ -10,8 +10,9 @@ import pandas as pd
 from nibabel.nifti1 import Nifti1Image
 from numpy.typing import NDArray
 
-from pstop.api.trial_tables import checked_trials
+from pstop.api.trial_tables import as_numbers, checked_trials
 from pstop.config.settings import Settings
+from pstop.config.vocabulary import STOP_OUTCOMES
 from pstop.errors import InputError, suggest
 from pstop.io.allocation import available_resources
 from pstop.io.confounds import drift_regressors, read_confounds
@@ -63,9 +64,10 @@ def fit_first_level(
 ) -> FirstLevelResult:
     """Fit both GLMs to one run, or to a list of runs in the order of `trials["run"]`.
 
-    `trials` has `onset` and `outcome`; beliefs are added unless it has `p_stop`. A run's
-    `confounds` are fMRIPrep's file, or a frame of regressors to which drift is added.
-    Times are in seconds. Exclusion rules are left to the caller.
+    `trials` has `onset` and `outcome`. Beliefs come from the settings' learner; to use your own,
+    give a `p_stop` column and no `[learner]` settings. `duration` defaults to the median of that
+    column. A run's `confounds` are fMRIPrep's file, or a frame of regressors to which drift is
+    added. Times are in seconds. Exclusion rules are left to the caller.
     """
     settings = settings or Settings()
     sources = [_as_source(image) for image in (bold if isinstance(bold, list | tuple) else [bold])]
@@ -85,6 +87,8 @@ def fit_first_level(
         )
         for label, table, source in zip(labels, confounds, sources, strict=True)
     ]
+    if duration is None and "duration" in trials:
+        duration = float(np.nanmedian(as_numbers(trials["duration"], "duration")))
     seconds = trial_duration(settings.first_level, duration)
     designs = build_designs(trials, runs, settings.first_level, seconds)
     if not designs.contrasts:
@@ -99,14 +103,23 @@ def _complete(trials: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     if "onset" not in trials:
         raise InputError("trials needs an `onset` column, in seconds from the start of each run.")
     trials = trials.assign(run=trials["run"].astype(str) if "run" in trials else "1")
-    return trials if "p_stop" in trials else add_beliefs(trials, settings.learner)
+    for column in trials.columns.intersection(["participant_id", "session"]):
+        if trials[column].nunique() > 1:
+            raise InputError(f"trials has several values of {column}. Fit one at a time.")
+    if "p_stop" not in trials or settings.learner.model_fields_set:
+        return add_beliefs(trials, settings.learner)
+    p_stop = as_numbers(trials["p_stop"], "p_stop")
+    if not ((p_stop >= 0) & (p_stop <= 1)).all():
+        raise InputError("p_stop must lie between 0 and 1 on every trial. Mend or drop the column.")
+    error = trials["outcome"].isin(STOP_OUTCOMES) - p_stop
+    return trials.assign(spe=error, upe=error.abs())
 
 
 def _as_source(image: Any) -> BoldSource:
     if isinstance(image, str | Path):
         return BoldSource.from_file(Path(image))
-    if image.ndim != 4:
-        raise InputError(f"A BOLD image has the shape {image.shape}. Give a 4D image.")
+    if not hasattr(image, "affine") or image.ndim != 4:
+        raise InputError("Give each run's BOLD series as a 4D nibabel image, or its path.")
     data = np.asanyarray(image.dataobj)
 
     def volumes() -> Iterator[NDArray[Any]]:
@@ -126,9 +139,10 @@ def _nuisance(
         )
         return read.regressors, read.censored
     table = pd.DataFrame(index=range(n_volumes)) if table is None else table
-    if len(table) != n_volumes or table.isna().any(axis=None):
+    n_complete = np.isfinite(as_numbers(table, "confounds")).all(axis=1).sum()
+    if not n_volumes == len(table) == n_complete:
         raise InputError(
-            f"{source.name} has {n_volumes} volumes, and its confounds have {len(table.dropna())} "
+            f"{source.name} has {n_volumes} volumes, and its confounds have {n_complete} "
             "complete rows. Give one row without NaN for each volume, or fMRIPrep's file itself."
         )
     drift = drift_regressors(settings.confounds, n_volumes, repetition_time)

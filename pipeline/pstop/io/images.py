@@ -129,7 +129,10 @@ def _parse_header(file: BufferedIOBase, path: Path) -> Header:
     if Nifti1Header.may_contain_header(block):
         header = Nifti1Header(block)
     else:
-        header = Nifti2Header(block + file.read(Nifti2Header.sizeof_hdr - len(block)))
+        block += file.read(Nifti2Header.sizeof_hdr - len(block))
+        if not Nifti2Header.may_contain_header(block):
+            raise HeaderDataError("it has no NIfTI header")
+        header = Nifti2Header(block)
     shape = header.get_data_shape()
     x, y, z = (*shape, 1, 1)[:3]
     n_volumes = math.prod(shape[3:])

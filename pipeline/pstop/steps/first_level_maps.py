@@ -86,7 +86,8 @@ def fit_images(
     with open_series(shape, spare_bytes, scratch) as series, worker_threads(resources) as pool:
         glm = pool.submit(Glm, designs.models, settings.noise)
         _read_series(sources, extract, series, pool, resources.n_cpus, progress)
-        values, noise, valid = _fit_series(glm.result(), series, shape, pool, progress)
+        balanced = glm.result().balanced(_sample(series, len(voxels)))
+        values, noise, valid = _fit_series(balanced, series, shape, pool, progress)
     noise, region_noise = np.split(noise, [len(voxels)], axis=1)
     valid, valid_regions = np.split(valid, [len(voxels)])
     if valid.mean() < 0.5:
@@ -178,6 +179,12 @@ def _read_series(
     finally:
         for reader in readers:
             reader.close()
+
+
+def _sample(series: Series, n_voxels: int) -> NDArray[np.float32]:
+    """Up to 2,048 voxels, in stretches from all over the mask."""
+    starts = range(0, n_voxels, max(128, -(-n_voxels // 16)))
+    return np.hstack([series[:, start : min(start + 128, n_voxels)] for start in starts])
 
 
 def _fit_series(

@@ -57,7 +57,7 @@ def plan_fit(
 ) -> FitPlan:
     """Read headers and confounds, leave out absent and restless runs, and build the designs."""
     # The trials step lists a copy. Nothing tells which scan the events belong to, so both go.
-    copies = copied_runs(trials)
+    copies = copied_runs(visit, trials)
     suspect = {*copies, *copies.values()}
     runs, rejected, exclusions = _sort_runs(study, visit, set(trials["run"]) - suspect)
     reason = "its events equal those of another run, and may belong to that scan"

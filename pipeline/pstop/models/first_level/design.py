@@ -1,7 +1,7 @@
 """The design matrices of one participant, with all runs in one fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 
@@ -73,6 +73,11 @@ class Design:
         """(contrasts, rank of the task columns): weights on the coefficients of `space.basis`."""
         weights = [self.space.on_basis(contrast) for contrast in self.contrasts.values()]
         return np.reshape(weights, (len(self.contrasts), self.space.rank))
+
+    def weighted(self, run_weights: Floats) -> "Design":
+        """The design for data whose runs are multiplied by these weights."""
+        task = self.task * run_weights.repeat([len(run.censored) for run in self.runs])[:, None]
+        return replace(self, task=task, space=_task_space(task, self.runs))
 
     def variance_inflation(self) -> dict[str, float]:
         """Each contrast's variance, over what it would be if no columns were correlated."""
@@ -215,17 +220,22 @@ def _convolve(
 ) -> Design:
     present = {key: column for key, column in columns.items() if column.heights.any()}
     trial_edges = accumulate((len(sampled.volumes) for sampled in responses), initial=0)
-    blocks, adjusted = [], []
-    for run, sampled, (first, last) in zip(runs, responses, pairwise(trial_edges), strict=True):
+    blocks = []
+    for sampled, (first, last) in zip(responses, pairwise(trial_edges), strict=True):
         block = np.zeros((sampled.n_volumes, len(present)))
         for index, column in enumerate(present.values()):
             block[:, index] = sampled.regressor(column.heights[first:last], column.basis)
         blocks.append(block)
-        nuisance = run.nuisance_basis
-        adjusted.append(block * ~run.censored[:, None] - nuisance @ (nuisance.T @ block))
     task = np.vstack(blocks)
-    space = Subspace.of(np.vstack(adjusted), np.linalg.norm(task, axis=0))
-    return Design(name, runs, tuple(present), task, space, {})
+    return Design(name, runs, tuple(present), task, _task_space(task, runs), {})
+
+
+def _task_space(task: Floats, runs: Sequence[RunFrame]) -> Subspace:
+    adjusted = task.copy()
+    for run, rows in with_rows(runs):
+        adjusted[rows][run.censored] = 0
+        adjusted[rows] -= run.nuisance_basis @ (run.nuisance_basis.T @ task[rows])
+    return Subspace.of(adjusted, np.linalg.norm(task, axis=0))
 
 
 def _as_vector(design: Design, columns: Regressors, weights: Weights) -> Floats:

@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 
 from pstop.models.first_level.design import Design, RunFrame, with_rows
 from pstop.models.first_level.hrf import Floats
-from pstop.models.first_level.noise import Candidates, NoiseMatcher, Whitener, effective_df
+from pstop.models.first_level.noise import (
+    Candidates,
+    NoiseMatcher,
+    Whitener,
+    balancing_weights,
+    effective_df,
+)
 from pstop.models.first_level.subspace import Subspace
 
 Singles = NDArray[np.float32]
@@ -30,7 +36,15 @@ class Estimates:
 class Glm:
     """Designs that share their runs, prepared for every candidate noise model."""
 
-    def __init__(self, designs: Sequence[Design], noise: Literal["arma", "ols"] = "arma") -> None:
+    def __init__(
+        self,
+        designs: Sequence[Design],
+        noise: Literal["arma", "ols"] = "arma",
+        run_weights: Floats | None = None,
+    ) -> None:
+        self._designs, self._noise = designs, noise
+        self._run_weights = np.ones(len(designs[0].runs)) if run_weights is None else run_weights
+        designs = [design.weighted(self._run_weights) for design in designs]
         self.contrasts = tuple(name for design in designs for name in design.contrasts)
         self._runs = with_rows(designs[0].runs)
         self._candidates = Candidates.grid() if noise == "arma" else Candidates.single()
@@ -48,6 +62,18 @@ class Glm:
             if design.contrasts
         ]
         self._readout = np.concatenate([solver.readout for solver in self._solvers], axis=1)
+
+    def balanced(self, sample: Singles) -> "Glm":
+        """The model with each run weighted by its noise level in a sample of voxels.
+
+        Without this a noisy run counts as much as a quiet one, and the variance of a term that
+        rests mostly on one run is wrong.
+        """
+        if len(self._runs) == 1 or self._noise == "ols":
+            return self
+        signal, valid = self._percent_change_without_nuisance(sample)
+        weights = balancing_weights(signal[:, valid], self._designs[0].runs, self._task_basis)
+        return Glm(self._designs, self._noise, self._run_weights * weights)
 
     def fit(self, series: Singles) -> Estimates:
         """Fit raw signal, given as (volumes of all runs, voxels)."""
@@ -79,7 +105,7 @@ class Glm:
     ) -> tuple[Singles, NDArray[np.bool_]]:
         signal = np.empty(series.shape, np.float32)
         valid = np.ones(series.shape[1], bool)
-        for run, rows in self._runs:
+        for (run, rows), weight in zip(self._runs, self._run_weights.tolist(), strict=True):
             kept = ~run.censored
             # Measuring from one volume keeps float32 precise, and a constant voxel exactly zero.
             reference = series[rows][kept.argmax()]
@@ -90,7 +116,7 @@ class Glm:
             block -= nuisance @ (nuisance.T @ block)
             # A percentage of a mean near zero is arbitrarily large, and would swamp an ROI.
             valid &= mean > np.sqrt(_sum_of_squares(block) / int(kept.sum()))
-            block *= 100 / np.where(valid, mean, np.inf)
+            block *= 100 * weight / np.where(valid, mean, np.inf)
         return signal, valid
 
     def _project(self, signal: Singles, counts: NDArray[np.intp]) -> tuple[Singles, Singles]:

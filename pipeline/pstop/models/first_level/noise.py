@@ -107,6 +107,27 @@ class NoiseMatcher:
         return np.asarray(closeness.argmax(axis=1))
 
 
+def balancing_weights(
+    signal: NDArray[np.float32], runs: Sequence[RunFrame], task_basis: NDArray[np.float32]
+) -> Floats:
+    """Run weights that equalise the median voxel's noise, from signal without nuisance."""
+    lengths = [len(run.censored) for run in runs]
+    starts = np.cumsum([0, *lengths[:-1]])
+    run_df = [(~run.censored).sum() - run.nuisance_basis.shape[1] for run in runs]
+    weights = np.ones(len(runs))
+    # A shared fit spreads a noisy run's noise to the others, so the first estimate falls short.
+    for _ in range(3):
+        by_volume = weights.repeat(lengths)[:, None].astype(np.float32)
+        basis, weighted = np.linalg.qr(task_basis * by_volume).Q, signal * by_volume
+        energy = np.add.reduceat((weighted - basis @ (basis.T @ weighted)) ** 2, starts)
+        df = run_df - np.add.reduceat((basis**2).sum(axis=1), starts)
+        if df.min() < 1 or not energy.size or not (typical := np.median(energy, axis=1)).all():
+            break
+        sds = np.sqrt(typical / df)
+        weights *= np.median(sds) / sds
+    return weights
+
+
 def effective_df(candidates: Candidates, design: Design) -> Floats:
     """(contrasts, candidates): Satterthwaite's df for a variance that rests on estimated noise.
 
