@@ -11,7 +11,15 @@ import pytest
 from pstop.api.inputs import check_dataset, load_settings, read_events, read_trials
 from pstop.errors import InputError
 from pstop.io.participants import as_covariate
-from tests.inputs.helpers import OUTCOMES, as_events, assert_same, per_outcome, true_trials, write
+from tests.inputs.helpers import (
+    OUTCOMES,
+    as_events,
+    assert_same,
+    per_outcome,
+    true_trials,
+    write,
+    write_study,
+)
 
 TRUTH = true_trials()
 RT, SSD = TRUTH["response_time"], TRUTH["stop_signal_delay"]
@@ -186,3 +194,14 @@ def test_a_limit_typed_in_milliseconds(tmp_path):
     (tmp_path / "c.toml").write_text("[events]\nmax_response_time = 1000")
     with pytest.raises(InputError, match="max_response_time"):
         load_settings([tmp_path / "c.toml"])
+
+
+def test_neither_scan_of_a_copied_file_is_fitted(tmp_path):
+    write_study(tmp_path, labels=["a"])
+    for path in list(tmp_path.rglob("sub-a_task-stop_*")):
+        for run in (1, 2):
+            shutil.copy(path, path.with_name(path.name.replace("stop_", f"stop_run-{run}_")))
+        path.unlink()
+    assert "no run is left to fit" in check_dataset(tmp_path).text
+    write(tmp_path / "sub-a/func/sub-a_task-stop_run-2_events.tsv", as_events(true_trials(1)))
+    assert "Left out" not in check_dataset(tmp_path).text
