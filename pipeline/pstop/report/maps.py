@@ -109,7 +109,8 @@ def _state_clusters(each: GroupMap) -> str:
         f"{each.title}: {counted(count, 'cluster')}{', which' if count == 1 else '. The largest'} "
         f"{_direction(each, largest['sign'])}. It covers {number(largest['volume_ul'], 0)} µl and "
         f"peaks {label}at ({position(largest[axis] for axis in 'xyz')}) mm, with a z score of "
-        f"{number(largest['peak_z'], 1)} ({p_statement(largest['p_fwe'], 'FWE p')})."
+        f"{number(largest['peak_z'], 1)} ({p_statement(largest['p_fwe'], 'FWE p')}, "
+        f"n = {each.test.n:,})."
     )
 
 

@@ -20,7 +20,7 @@ from pstop.report.figures import Picture, encode_figure
 from pstop.report.text import MISSING, number
 
 _TEMPLATES = Path(__file__).with_name("templates")
-_NUMERIC = re.compile(r"n/a|[<>\s]*[-+\N{MINUS SIGN}]?\.?\d.*")
+_NUMERIC = re.compile(r"n/a|[<>\s]*[-+\N{MINUS SIGN}]?\.?\d(?!.*[a-z]{4}).*")  # and no long word
 
 
 @dataclass(frozen=True)
