@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from itertools import groupby
 
 import numpy as np
@@ -9,7 +11,7 @@ from scipy import linalg, stats
 from statsmodels.stats.power import TTestIndPower, TTestPower
 from statsmodels.tsa.arima_process import arma_acf
 
-from pstop.api.planning import design_power, trial_schedule
+from pstop.api.planning import design_power, simulate_participant, trial_schedule
 from pstop.config.planning import PowerSettings
 from pstop.config.settings import Settings
 from pstop.errors import InputError
@@ -149,6 +151,39 @@ def test_a_finished_analysis_gives_the_noise_and_the_errors_that_it_had(tmp_path
     assert power.repetition_time == 1.5
     assert power.noise_sd == pytest.approx(0.5, rel=0.1)  # a sphere holds one 12 mm voxel
     assert power.noise_ar + power.noise_ma == pytest.approx(0.5, abs=0.2)
+
+
+def write_events(bids, run, seed, **replace):
+    trials = trial_schedule(runs=1, trials_per_run=96, seed=seed)
+    events = trials[["onset"]].join(simulate_participant(trials["is_stop"], seed=seed))
+    events = events.assign(duration=1.3).replace(replace).rename(columns={"outcome": "trial_type"})
+    (func := bids / "sub-1" / "func").mkdir(parents=True, exist_ok=True)
+    (bids / "dataset_description.json").write_text('{"Name": "simulated"}')
+    path = func / f"sub-1_task-stop_run-{run}_events.tsv"
+    events.to_csv(path, sep="\t", na_rep="n/a", index=False)
+
+
+def test_runs_that_the_analysis_drops_as_copies_add_no_power(tmp_path):
+    for run, seed in enumerate([0, 0, 1], start=1):
+        write_events(tmp_path, run, seed)
+    assert "in 1 run," in repr(design_power(events=tmp_path, participants=1))
+
+
+def test_unusable_stop_trials_are_not_mistaken_for_a_plan(tmp_path):
+    write_events(tmp_path, 1, 0, stop_success="stop_other", stop_error="stop_other")
+    result = design_power(events=tmp_path, participants=1)
+    assert "upe cannot be estimated: 0 stop trials" in repr(result)
+
+
+def test_a_script_without_a_main_guard_finds_the_same_orders_on_two_cores(tmp_path):
+    script = tmp_path / "plan.py"
+    script.write_text(
+        "from pstop.api import design_power\n"
+        "keys = dict(runs=1, participants=1, search=True, search_steps=5, orders=2)\n"
+        "one, two = (design_power(**keys, n_cpus=n).orders for n in (1, 2))\n"
+        "assert all(a.equals(b) for a, b in zip(one, two)) and not one[0].equals(one[1])\n"
+    )
+    assert subprocess.run([sys.executable, script], check=False).returncode == 0
 
 
 def test_real_events_use_their_own_trials(shared_data):

@@ -19,7 +19,6 @@ from pstop.config.planning import (
     ScheduleSettings,
     StoppingProblem,
 )
-from pstop.config.resources import Resources
 from pstop.config.settings import Settings
 from pstop.io.allocation import available_resources
 from pstop.models.power import schedule
@@ -114,6 +113,7 @@ def design_power(
     task: str | None = None,
     noise_from: str | PathLike[str] | None = None,
     settings: Settings | None = None,
+    n_cpus: int | None = None,
     **keys: Any,
 ) -> PowerAnalysis:
     """What `pstop power` computes, with keys of `[power]` over those in `settings`.
@@ -126,7 +126,7 @@ def design_power(
     power = validated(PowerSettings, settings.power.model_dump(exclude_unset=True) | keys)
     return analyse_power(
         settings.model_copy(update={"power": power}),
-        Resources(),
+        available_resources(n_cpus),
         events=Path(events) if events else None,
         task=task,
         noise_from=Path(noise_from) if noise_from else None,

@@ -1,10 +1,8 @@
 """`pstop power`: what a design or a dataset's events can detect."""
 
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -173,6 +171,8 @@ def _precision(scan: Scan, settings: Settings) -> Precision:
 
 
 def _search(settings: Settings, n_cpus: int, progress: Progress) -> tuple[pd.DataFrame, ...]:
+    from joblib import Parallel, delayed, parallel_config  # only a search pays for the import
+
     power, rng = settings.power, np.random.default_rng([settings.power.seed, 1])
     drift_only = settings.confounds.model_copy(update={"motion": 0, "acompcor": 0, "columns": ()})
     frame = simulated_frame("1", power.n_volumes, Timing(power.repetition_time, 0), drift_only, rng)
@@ -180,9 +180,11 @@ def _search(settings: Settings, n_cpus: int, progress: Progress) -> tuple[pd.Dat
     search, workers = partial(search_schedule, settings, frame, duration), min(n_cpus, power.orders)
     orders = []
     progress("Searching orders", 0, power.orders)
-    # The search holds Python's lock, so several orders need processes; none starts until used.
-    with ProcessPoolExecutor(workers, get_context("spawn"), threadpool_limits, (1,)) as pool:
-        for order in (pool.map if workers > 1 else map)(search, rng.spawn(power.orders)):
+    # The search holds Python's lock, so several orders need processes. Unlike the standard
+    # library's, joblib's need no main guard in a user's script.
+    searches = (delayed(search)(stream) for stream in rng.spawn(power.orders))
+    with parallel_config("loky", inner_max_num_threads=1):
+        for order in Parallel(workers, return_as="generator")(searches):
             orders.append(order)
             progress("Searching orders", len(orders), power.orders)
     return tuple(orders)

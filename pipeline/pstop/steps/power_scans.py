@@ -16,7 +16,7 @@ from pstop.config.vocabulary import STOP_OUTCOMES
 from pstop.errors import InputError
 from pstop.io.bids import find_study
 from pstop.io.confounds import confounds_of, count_volumes, read_confounds
-from pstop.io.events import read_visit_events
+from pstop.io.events import copied_runs, read_visit_events
 from pstop.io.metadata import Timing, read_json, read_timing
 from pstop.io.study import Run, Visit
 from pstop.io.tables import Table
@@ -115,19 +115,27 @@ def recorded_scans(
 def _scans_of(
     visit: Visit, repeats: int, settings: Settings, rng: np.random.Generator
 ) -> Iterator[Scan]:
-    events = read_visit_events(visit, settings.events, needs_outcomes=False)
-    is_stop = events.trials["outcome"].isin(STOP_OUTCOMES)
-    is_plan = set(events.trials["outcome"][is_stop]) == {"stop_other"}
-    if is_plan:
-        schedule = events.trials[["run", "onset"]].assign(is_stop=is_stop)
-        samples = [_with_responses(schedule, settings, rng) for _ in range(repeats)]
-    else:
+    """What the analysis would fit. It refuses events that only say go or stop: those are a plan."""
+    try:
         trials, summary = prepare_trials(visit, settings)
+    except InputError:
+        plan = read_visit_events(visit, settings.events, needs_outcomes=False)
+        is_stop = plan.trials["outcome"].isin(STOP_OUTCOMES)
+        if set(plan.trials["outcome"][is_stop]) != {"stop_other"}:
+            raise
+        schedule = plan.trials[["run", "onset"]].assign(is_stop=is_stop)
+        samples = [_with_responses(schedule, settings, rng) for _ in range(repeats)]
+        stated = plan.durations[~np.isnan(plan.durations)]
+        runs, median = visit.runs, float(np.median(stated)) if len(stated) else None
+    else:
         samples = [] if any(each.is_total for each in summary.exclusions) else [trials] * repeats
+        copies = copied_runs(visit, trials)
+        runs = tuple(run for run in visit.runs if run.label not in {*copies, *copies.values()})
+        median = summary.median_duration
     for trials in samples:
-        frames = [_frame(run, trials, settings, rng) for run in visit.runs]
+        frames = [_frame(run, trials, settings, rng) for run in runs]
         if usable := tuple(filter(None, frames)):
-            yield Scan(trials, usable, _duration(visit, events.durations, settings))
+            yield Scan(trials, usable, _duration(visit, median, settings))
 
 
 def _with_responses(
@@ -144,12 +152,11 @@ def _with_responses(
     return add_beliefs(schedule[["run", "onset"]].join(responses), settings.learner)
 
 
-def _duration(visit: Visit, durations: np.typing.NDArray[np.float64], settings: Settings) -> float:
+def _duration(visit: Visit, median: float | None, settings: Settings) -> float:
     if "trial_duration" in settings.power.model_fields_set:
         return trial_duration(settings.first_level, settings.power.trial_duration)
-    stated = durations[~np.isnan(durations)]
     try:
-        return trial_duration(settings.first_level, np.median(stated) if len(stated) else None)
+        return trial_duration(settings.first_level, median)
     except InputError as error:
         raise InputError(f"{visit.runs[0].events}: {error}") from None
 
