@@ -100,7 +100,8 @@ def test_the_report_has_both_procedures_and_names_who_lacks_what(study):
     assert len({plot.name for plot in plots}) == 6
     for plot in plots[:3]:
         plot.figure.savefig(BytesIO(), dpi=30)  # fails if the label is read as mathematics
-    assert "), above chance" in section.findings[1]
+    assert section.findings[0].startswith("Baseline covariates for predicting")
+    assert "), above chance" in section.findings[2]
     assert prediction_section(replace(study, space=None)) is None
 
 
@@ -169,6 +170,20 @@ def test_group_levels_and_motion_pass_the_check_and_the_level(tiny):
     assert check_outcome(study, visits) == ()
     predict_outcome(Job(study), visits)
     assert set(read_result(study.outputs.table("prediction"))["n"]) == {22}
+
+
+@pytest.mark.parametrize("column", ["site", ""])
+def test_an_outcome_named_group_is_not_replaced_by_the_group_column(tmp_path, column):
+    sample = simulate_sample(0, shape=(4, 4, 4), n_cases=10, n_controls=14)
+    table = participants_of(sample).rename(columns={"relapse": "group"})
+    table["site"] = ["north", "south"] * 12
+    tables = {"predict": {"outcome": "group"} | QUICK, "group": {"column": column}}
+    study, visits = write_study(tmp_path, sample, Settings.model_validate(tables), table)
+    predict_outcome(Job(study), visits)
+    people = read_result(study.outputs.table("prediction_participants"))
+    assert dict(people[["participant_id", "outcome"]].to_numpy()) == dict(
+        table[["participant_id", "group"]].to_numpy()
+    )
 
 
 def test_maps_that_cannot_be_held_or_do_not_exist_are_refused(tiny):

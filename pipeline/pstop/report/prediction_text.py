@@ -17,9 +17,9 @@ REFERENCES = (
 
 
 def state_findings(performance: pd.DataFrame, outcome: str, case: str) -> tuple[str, ...]:
-    """One sentence for each predictor set of a cross-validation that can hold regions."""
+    """One sentence for each predictor set. Covariates alone may be why `all` beats chance."""
     sentences = []
-    for row in performance.query("predictors != 'baseline'").to_dict("records"):
+    for row in performance.query("predictors != 'baseline' or n_candidates > 0").to_dict("records"):
         start = f"{SET_NAMES[row['predictors']]} for predicting {outcome} = {case}"
         if row["n_kept"] > 0:
             p = row["p_permutation"]

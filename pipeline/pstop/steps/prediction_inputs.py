@@ -1,6 +1,6 @@
 """What the predict level reads: the outcome, the covariates and the maps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -19,11 +19,7 @@ from pstop.steps.job import Job
 def check_outcome(study: Study, visits: Sequence[Visit]) -> tuple[str, ...]:
     """Refuse, before anything is fitted, what the predict level would refuse; return its notes."""
     _check_contrasts(study)
-    listed = read_participants(study.bids_dir)
-    ids = pd.Series(sorted({visit.participant_id for visit in visits}), dtype="str")
-    people = ids.to_frame("participant_id")
-    if "participant_id" in listed:
-        people = people.merge(listed, how="left", on="participant_id")
+    people = _as_listed(study, {visit.participant_id for visit in visits})
     group = study.settings.group
     if group.levels and (column := group.column or "group") in people:
         people = people[people[column].isin(group.levels) | people[column].isna()]
@@ -34,7 +30,11 @@ def check_outcome(study: Study, visits: Sequence[Visit]) -> tuple[str, ...]:
 
 def read_clinical(cohort: Cohort) -> Clinical:
     _check_contrasts(cohort.study)
-    return _clinical(cohort.study, cohort.participants)
+    # The cohort's `group` is a copy of group.column, which would hide a column of that name.
+    people = _as_listed(cohort.study, cohort.members)
+    if "mean_fd" not in people and "mean_fd" in cohort.participants:
+        people = people.merge(cohort.participants[["participant_id", "mean_fd"]])
+    return _clinical(cohort.study, people)
 
 
 def read_sample(job: Job, cohort: Cohort, clinical: Clinical) -> tuple[Sample, tuple[str, ...]]:
@@ -56,6 +56,12 @@ def read_sample(job: Job, cohort: Cohort, clinical: Clinical) -> tuple[Sample, t
             job.progress("Reading maps for the prediction", done, len(ids))
     covariates = clinical.covariates.to_numpy(float)
     return Sample(clinical.is_case, covariates, maps, mask, cohort.grid.voxel_volume), notes
+
+
+def _as_listed(study: Study, ids: Iterable[str]) -> pd.DataFrame:
+    """These people's rows of participants.tsv; all missing for someone who has none."""
+    people = pd.Series(sorted(ids), dtype="str").to_frame("participant_id")
+    return people.merge(read_participants(study.bids_dir), how="left", on="participant_id")
 
 
 def _clinical(study: Study, people: pd.DataFrame, pending: tuple[str, ...] = ()) -> Clinical:
