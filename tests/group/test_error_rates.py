@@ -46,3 +46,24 @@ def test_error_rate_of_further_cases(name):
     rate = FURTHER[name].rejection_rate(500, draws=99)
     print(f"\n{name}: FWE {rate:.3f}")
     assert 0.02 <= rate <= 0.08
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("study", "resampling", "holds"),
+    [
+        ({"sizes": (4, 4)}, "labels", True),
+        ({"sizes": (7, 7)}, "labels", True),
+        ({"sizes": (4, 10), "sds": (2, 1)}, "signs", True),
+        ({"sizes": (4, 10), "sds": (2, 1)}, "labels", False),
+        ({"sizes": (10, 40), "sds": (2, 1)}, "signs", True),
+        ({"sizes": (10, 40), "skew": 0.3}, "signs", False),
+        ({"sizes": (10, 40), "skew": 0.3}, "labels", True),
+    ],
+    ids=str,
+)
+def test_where_each_scheme_holds_its_level(study, resampling, holds):
+    scenario = Scenario(**study, settings={"resampling": resampling}, shape=(16, 16, 16))
+    rate = scenario.rejection_rate(500, draws=99)
+    print(f"\n{study}, {resampling}: FWE {rate:.3f}")
+    assert (rate <= 0.075) == holds

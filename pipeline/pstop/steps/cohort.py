@@ -154,11 +154,17 @@ def _assemble(study: Study, visits: Sequence[Visit], uses_fits: bool) -> Cohort:
     members = {person: members[person] for person in people["participant_id"]}
     if any(m.fit for kept in members.values() for m in kept) and "mean_fd" not in people:
         people["mean_fd"] = [_mean_fd(kept) for kept in members.values()]
-    for column in people.columns.intersection(list(study.settings.group.covariates)):
-        for person in people["participant_id"][people[column].isna()]:
-            log.note(person, f"No value of {column}: left out of the tests that adjust for it")
+    _log_missing_values(study, people, log)
     exclusions = log.table(any(visit.session for visit in visits))
     return Cohort(study, people, levels, exclusions, members)
+
+
+def _log_missing_values(study: Study, people: pd.DataFrame, log: _Log) -> None:
+    needs = [(name, "the tests that adjust for it") for name in study.settings.group.covariates]
+    for column, analysis in [*needs, (study.settings.predict.outcome, "the prediction")]:
+        if column and column in people:
+            for person in people["participant_id"][people[column].isna()]:
+                log.note(person, f"No value of {column}: left out of {analysis}")
 
 
 def _session_pair(study: Study) -> tuple[str, ...]:
