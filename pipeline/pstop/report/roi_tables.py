@@ -112,7 +112,8 @@ class RoiTables:
         )
         return (
             f"{contrast_title(row['contrast'])} in {row['roi']} ({row['term']}): {size}"
-            f"{_statistic(row)}, {p_statement(row['p_corrected'], 'corrected p')}, n = {row['n']:,}."
+            f"{_statistic(row)}, {p_statement(row['p_corrected'], 'corrected p')}, "
+            f"n = {row['n']:,}."
         )
 
 
