@@ -37,5 +37,8 @@ def test_the_papers_preset_from_the_command_line(tmp_path, capfd):
     assert status == 0 and "is missing for 1 of 24 participants" in said
     assert read_result(out / "group" / "prediction.tsv")["p_permutation"].notna().all()
     assert len(read_result(out / "group" / "prediction_half_split.tsv")) == 4
+    exclusions = read_result(out / "group" / "exclusions.tsv")
+    left_out = exclusions["participant_id"][exclusions["reason"].str.contains("prediction")]
+    assert left_out.tolist() == [people.loc[0, "participant_id"]]
     report = (out / "report.html").read_text()
     assert "Nested cross-validation: test" in report and "Half split: test" in report

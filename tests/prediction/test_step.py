@@ -135,6 +135,7 @@ def test_no_cluster_is_chance_with_a_plain_statement(tmp_path):
 def tiny(tmp_path_factory):
     sample = simulate_sample(0, shape=(4, 4, 4), n_cases=12, n_controls=12)
     table = participants_of(sample).assign(stage=["a", "b"] * 11 + ["c"] * 2)
+    table["sparse"] = pd.Series([1.0, 2.0, 3.0])
     table["rare"] = pd.Series([1] * 3 + [0] * 21)
     return write_study(tmp_path_factory.mktemp("tiny"), sample, settings_with(), table)
 
@@ -149,6 +150,7 @@ def tiny(tmp_path_factory):
         ({"outcome": "participant_id"}, "participant_id"),
         ({"folds": 13}, "at least 13 participants each"),
         ({"covariates": ["uses0"]}, "Did you mean 'use0'"),
+        ({"covariates": ["sparse"]}, "missing for 21 of 24"),
         ({"model_based": ["SPE"]}, "Did you mean 'spe'"),
         ({"model_based": ["spe", "pstop"]}, "Keep one of them"),
     ],

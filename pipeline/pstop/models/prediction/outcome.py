@@ -125,6 +125,11 @@ def _code_covariate(column: "pd.Series[str]", source: str) -> pd.DataFrame:
     where = f"The covariate {column.name!r} in {source}"
     if column.nunique() < 2:
         raise InputError(f"{where} does not vary. Remove it from predict.covariates.")
+    if 2 * column.isna().sum() > len(column):  # the forests would learn who has a value
+        raise InputError(
+            f"{where} is missing for {column.isna().sum()} of {len(column)} participants. "
+            "Fill it in, or remove it from predict.covariates."
+        )
     if pd.api.types.is_numeric_dtype(column):
         numbers = column.astype(float)
         if len(infinite := numbers.index[np.isinf(numbers)]):
