@@ -60,7 +60,7 @@ def _commands(scratch):
         ("pstop policy", ["policy", scratch / "policy"], "goal 30 s"),
         ("pstop power", ["power"], "goal 10 s"),
         ("pstop power OUT_DIR", ["power", planned], "goal 10 s"),
-        ("pstop power OUT_DIR --search", ["power", planned, "--search"], ""),
+        ("pstop power OUT_DIR --search", ["power", planned, "--search"], "goal 10 s"),
         ("pstop power --events, 6 runs", ["power", "--events", planned / "events"], "goal 10 s"),
     ):
         yield Measurement(job, *time_command(PSTOP, *arguments, "--n-cpus", 2), note=note)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from pstop.api.planning import race_model, simulate_participant, trial_schedule
+from pstop.api.planning import race_model, simulate_participant, solve_policy, trial_schedule
 from pstop.config.behavior import LearnerSettings
 from pstop.errors import InputError
 from pstop.io.results import read_result
@@ -80,6 +80,12 @@ def test_impossible_participants_are_named(keys, named):
         simulate_participant(**{"is_stop": [0, 1]} | keys)
 
 
+@pytest.mark.parametrize("ssd", [250, -0.1, np.nan, "0.2"])
+def test_an_impossible_delay_of_the_race_is_named(ssd):
+    with pytest.raises(InputError, match="ssd must be from 0"):
+        race_model().simulate(1, ssd=ssd)
+
+
 def recovered_slopes(folder, n_people, **keys):
     """The go RT model's rows for the two expectations, from `pstop behavior` on events files."""
     (folder / "bids").mkdir()
@@ -120,6 +126,16 @@ def test_a_staircase_holds_the_policy_where_the_expected_delay_no_longer_slows_i
     slopes = recovered_slopes(tmp_path, 40, model="policy", delays="staircase")
     assert slopes.loc["p_stop", "estimate"] > 5 * slopes.loc["p_stop", "se"]
     assert -0.2 < slopes.loc["expected_ssd", "estimate"] < 0
+
+
+def test_the_policy_itself_speeds_up_where_a_staircase_settles():
+    def go_rt(steps):
+        return solve_policy(q_d=0.68, expected_ssd=steps).simulate(20_000)["response_time"].mean()
+
+    assert go_rt(8) + 1 < go_rt(18) > go_rt(28) + 0.5
+    for step in (0.015, 0.03):  # the place is the model's, and not the time scale's
+        delays = person(0, model="policy", delays="staircase", step=step)["stop_signal_delay"]
+        assert 18 < delays.mean() / step < 28
 
 
 def test_the_policy_slows_with_both_expectations():

@@ -1,6 +1,7 @@
 """The independent race between a go and a stop process."""
 
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ class Race:
 
     def simulate(self, n_trials: int, ssd: float | None = None, seed: int = 0) -> pd.DataFrame:
         """The same table as a policy gives, with `ssd` and all times in seconds."""
-        if ssd is not None and not 0 <= ssd <= self.settings.deadline:
+        if ssd is not None and not (isinstance(ssd, Real) and 0 <= ssd <= self.settings.deadline):
             raise InputError(f"ssd must be from 0 to {self.settings.deadline:g} s, not {ssd!r}.")
         n_trials = whole_number("n_trials", n_trials, 0, MAX_SIMULATED_TRIALS)
         delays = np.full(n_trials, np.nan if ssd is None else ssd, dtype=float)
