@@ -60,14 +60,14 @@ def files_counted_as_done(study, out, level):
 @pytest.mark.parametrize(("level", "n_kills"), [("participant", 35), ("all", 15)])
 def test_every_kill_is_recovered_from(study, tmp_path, level, n_kills):
     """Kills of `all` start from finished participants, and so fall on the group level."""
-    rng, clean, kills = random.Random(0), study.clean[level], 0
+    rng, clean, duration, kills = random.Random(0), study.clean[level], study.seconds[level], 0
     options = [level, "--config", study.config, "--work-dir", tmp_path / "work"]
     while kills < n_kills:
         out = tmp_path / "out"
         if level == "all":
             shutil.copytree(study.folder / "participant", out)
-        command = start(study.bids, out, *options, prepare=os.setpgrp)
-        command.join(rng.uniform(0.01, study.seconds[level]))
+        started, command = time.monotonic(), start(study.bids, out, *options, prepare=os.setpgrp)
+        command.join(rng.uniform(0.01, duration))
         if command.is_alive():
             # Either the whole job, as Slurm kills it, or its main process alone.
             rng.choice([os.killpg, os.kill])(command.pid, signal.SIGKILL)
@@ -76,6 +76,8 @@ def test_every_kill_is_recovered_from(study, tmp_path, level, n_kills):
             for name in files_counted_as_done(study, out, level):
                 assert (out / name).read_bytes() == clean[name], name
             assert run(study.bids, out, *options) == 0
+        else:
+            duration = time.monotonic() - started
         assert not differences(results(out), clean)
         shutil.rmtree(out)
 

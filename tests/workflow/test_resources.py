@@ -106,5 +106,5 @@ def test_fits_share_the_cores_blas_included(
     seen = [json.loads(path.read_text()) for path in (tmp_path / "out").glob("*.seen")]
     assert len({pid for pid, _ in seen}) == n_workers
     assert {threads[0] for _, threads in seen} == {n_threads}
-    assert max(max(threads) for _, threads in seen) == n_threads
+    assert {count for _, threads in seen for count in threads[1:]} == {1}
     assert noted(tmp_path / "out", "maps")["n_cpus"] == 2

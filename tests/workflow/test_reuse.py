@@ -178,11 +178,11 @@ def test_the_behavior_level_hides_stale_imaging_results_and_keeps_their_files(
 def test_a_prediction_that_is_no_longer_configured_leaves_the_report(
     bids, finished, tmp_path, capfd
 ):
-    config = settings_file(tmp_path, 'predict.outcome = "group"')
-    assert remade(bids, finished, "predict", "--config", config) == {"prediction", "report"}
+    config, ends = settings_file(tmp_path, 'predict.outcome = "group"'), {"exclusions", "report"}
+    assert remade(bids, finished, "predict", "--config", config) == ends | {"prediction"}
     assert "A finding of prediction." in capfd.readouterr().out
     assert "prediction_summary.json" in noted(finished, "report")["sees"]
-    assert remade(bids, finished, "all") == {"report"}
+    assert remade(bids, finished, "all") == ends
     assert "prediction_summary.json" not in noted(finished, "report")["sees"]
 
 

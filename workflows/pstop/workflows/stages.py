@@ -50,7 +50,7 @@ EXCLUSIONS = Stage(
     "exclusions",
     "Exclusions",
     "pstop.steps.cohort:write_exclusions",
-    settings=(*_COHORT, "group.covariates"),
+    settings=(*_COHORT, "group.covariates", "predict.outcome"),
     after=(TRIALS, FIT),
 )
 BEHAVIOR = Stage(

@@ -68,7 +68,8 @@ class StageTask:
 
     def _run(self, ledger: Ledger, progress: Progress) -> None:
         step = load(self.stage.step)
-        limit_threads(self.resources.n_cpus)
+        # A fit runs threads of its own, and BLAS threads would only spin beside them.
+        limit_threads(1 if self.stage.per_visit else self.resources.n_cpus)
         record = {"format_version": FORMAT_VERSION, "stage": self.stage.name, "basis": self.basis}
         started = time.monotonic()
         with ledger.writing(record) as writer:
