@@ -177,21 +177,19 @@ def build_designs(
 
 
 def _scanned_trials(trials: pd.DataFrame, run: RunFrame) -> tuple[pd.DataFrame, str | None]:
-    rows = trials[trials["run"] == run.label]
-    end = run.times[-1]
-    scanned = rows["onset"].between(run.start_time - _LEAD_SECONDS, end, inclusive="left")
-    n_outside = int((~scanned).sum())
-    if 2 * n_outside > len(rows):
+    own = np.flatnonzero(trials["run"].to_numpy(object) == run.label)
+    onsets, end = trials["onset"].to_numpy(float)[own], run.times[-1]
+    scanned = (onsets >= run.start_time - _LEAD_SECONDS) & (onsets < end)
+    outside = f"{(~scanned).sum()} of {len(own)} trials lie outside the scan"
+    if 2 * scanned.sum() < len(own):
         raise InputError(
-            f"In run {run.label}, {n_outside} of {len(rows)} trials lie outside the scan: onsets "
-            f"run from {rows['onset'].min():g} to {rows['onset'].max():g} s, and the last volume "
-            f"is at {end:g} s. Check that the events belong to this image, that RepetitionTime is "
-            "right, and that onsets are in seconds (events.onset sets their unit)."
+            f"In run {run.label}, {outside}: onsets run from {onsets.min():g} to "
+            f"{onsets.max():g} s, and the last volume is at {end:g} s. Check that the events "
+            "belong to this image, that RepetitionTime is right, and that onsets are in seconds "
+            "(events.onset sets their unit)."
         )
-    note = (
-        f"Run {run.label}: {n_outside} of {len(rows)} trials lie outside the scan and are dropped."
-    )
-    return rows[scanned], note if n_outside else None
+    note = None if scanned.all() else f"Run {run.label}: {outside} and are dropped."
+    return trials.take(own[scanned]), note
 
 
 def _contrasts_by_model(

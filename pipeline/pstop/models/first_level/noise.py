@@ -54,15 +54,16 @@ class Whitener:
     def __init__(self, candidates: Candidates, censored: Flags) -> None:
         ar, drive = candidates.ar, candidates.ar + candidates.ma
         self._ar = ar
-        self._gains, self._scales = np.zeros((2, len(censored), len(ar)))
-        uncertainty = candidates.variance - 1
-        for volume, is_censored in enumerate(censored):
-            innovation_variance = uncertainty + 1
-            if not is_censored:
-                self._gains[volume] = (ar * uncertainty + drive) / innovation_variance
-                self._scales[volume] = np.sqrt(candidates.variance / innovation_variance)
-            explained = self._gains[volume] ** 2 * innovation_variance
-            uncertainty = ar**2 * uncertainty + drive**2 - explained
+        # The variance of the predicted part, before each volume is seen.
+        uncertainty = np.empty((len(censored), len(ar)))
+        current, decay, inflow = candidates.variance - 1, ar**2, drive**2
+        for volume, is_censored in enumerate(censored.tolist()):
+            uncertainty[volume] = current
+            explained = 0 if is_censored else (ar * current + drive) ** 2 / (current + 1)
+            current = decay * current + inflow - explained
+        kept = ~censored[:, None]
+        self._gains = kept * (ar * uncertainty + drive) / (uncertainty + 1)
+        self._scales = kept * np.sqrt(candidates.variance / (uncertainty + 1))
 
     def whiten(self, series: NDArray[Any], counts: NDArray[np.intp]) -> None:
         """In place, on (volumes, columns) in which `counts` columns follow each candidate in turn.
