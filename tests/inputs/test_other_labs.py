@@ -1,6 +1,8 @@
 """Events as other labs' software writes them, and whether each drafted mapping reads its file."""
 
 import shutil
+import subprocess
+import sys
 import textwrap
 import tomllib
 
@@ -176,6 +178,15 @@ def test_copied_events(tmp_path):
     assert len(read_trials(tmp_path)) == 4 * 80
     shutil.copy(path("a", 2), path("b", 2))
     assert "sub-a, sub-b have a run with the same response times" in check_dataset(tmp_path).text
+
+
+def test_a_copied_run_counts_once_in_behaviour(tmp_path):
+    for run, seed in enumerate((0, 1, 0), start=1):
+        path = tmp_path / f"bids/sub-a/func/sub-a_task-stop_run-{run}_events.tsv"
+        write(path, as_events(true_trials(seed)))
+    arguments = [tmp_path / "bids", tmp_path / "out", "behavior", "--n-cpus", "1"]
+    subprocess.run([sys.executable, "-m", "pstop.workflows", *arguments], check=True)
+    assert list(pd.read_csv(tmp_path / "out/group/behavior.tsv", sep="\t")["n_stop"]) == [40]
 
 
 def test_codes_for_a_missing_covariate():

@@ -8,6 +8,7 @@ import pandas as pd
 from pstop.config.behavior import LearnerSettings
 from pstop.errors import InputError
 from pstop.io.behavior import COLUMNS, BehaviorSummary
+from pstop.io.events import copied_runs
 from pstop.io.participants import as_covariate, read_participants
 from pstop.io.results import read_result
 from pstop.io.study import Visit
@@ -63,7 +64,7 @@ def analyse_behavior(job: Job, visits: Sequence[Visit]) -> None:
 def _read_trials(job: Job, cohort: Cohort, visits: Sequence[Visit]) -> pd.DataFrame:
     """Every visit's trials, the excluded ones too, with `group` and `included`."""
     included = {member.visit.name for members in cohort.members.values() for member in members}
-    tables = [read_result(job.study.outputs_of(visit).trials) for visit in visits]
+    tables = [_without_copies(job, visit) for visit in visits]
     labels = pd.DataFrame(
         {
             "participant_id": pd.Series([visit.participant_id for visit in visits], dtype="str"),
@@ -75,6 +76,11 @@ def _read_trials(job: Job, cohort: Cohort, visits: Sequence[Visit]) -> pd.DataFr
     labels = labels.loc[labels.index.repeat([len(table) for table in tables])]
     trials = pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
     return trials.assign(**labels.reset_index(drop=True))
+
+
+def _without_copies(job: Job, visit: Visit) -> pd.DataFrame:
+    trials = read_result(job.study.outputs_of(visit).trials)
+    return trials[~trials["run"].isin(list(copied_runs(visit, trials)))]
 
 
 def _is_plugged_in(trials: pd.DataFrame, learner: LearnerSettings) -> bool:
