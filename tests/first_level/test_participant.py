@@ -189,7 +189,7 @@ def test_python_uses_own_beliefs_unless_a_learner_is_set(bids):
     def upe(table, **settings):
         result = api.fit_first_level(
             find(bids, "preproc_bold.nii.gz")[0], table, mask=find(bids, "brain_mask.nii.gz")[0],
-            repetition_time=2, settings=Settings.model_validate(settings),
+            repetition_time=2, config=settings,
         )  # fmt: skip
         return result.map("upe").get_fdata()
 

@@ -11,6 +11,7 @@ from nibabel.nifti1 import Nifti1Image
 from numpy.typing import NDArray
 
 from pstop.api.trial_tables import as_numbers, checked_trials
+from pstop.config.load import Config, as_settings
 from pstop.config.settings import Settings
 from pstop.config.vocabulary import STOP_OUTCOMES
 from pstop.errors import InputError, suggest
@@ -59,7 +60,7 @@ def fit_first_level(
     start_time: float = 0,
     duration: float | None = None,
     confounds: ConfoundSource | Sequence[ConfoundSource] = None,
-    settings: Settings | None = None,
+    config: Config = (),
     n_cpus: int | None = None,
 ) -> FirstLevelResult:
     """Fit both GLMs to one run, or to a list of runs in the order of `trials["run"]`.
@@ -69,7 +70,7 @@ def fit_first_level(
     column. A run's `confounds` are fMRIPrep's file, or a frame of regressors to which drift is
     added. Times are in seconds. Exclusion rules are left to the caller.
     """
-    settings = settings or Settings()
+    settings = as_settings(config)
     sources = [_as_source(image) for image in (bold if isinstance(bold, list | tuple) else [bold])]
     if confounds is None or isinstance(confounds, pd.DataFrame | str | Path):
         confounds = [confounds] * (len(sources) if confounds is None else 1)

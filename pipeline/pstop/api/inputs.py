@@ -1,14 +1,13 @@
 """Reading and checking a dataset, as the command line does."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from pstop.config.inputs import ConfoundSettings, EventsSettings
-from pstop.config.load import load_settings, validated
-from pstop.config.settings import Settings
+from pstop.config.load import Config, as_settings, load_settings, validated
 from pstop.errors import InputError
 from pstop.io import confounds, events, participants
 from pstop.io.bids import find_study
@@ -22,7 +21,6 @@ __all__ = [
 ]  # fmt: skip
 
 PathLike = str | Path
-Config = Settings | Mapping[str, Any] | PathLike | Sequence[PathLike]
 
 
 def read_events(path: PathLike, **mapping: Any) -> pd.DataFrame:
@@ -115,11 +113,8 @@ def _find(
     sessions: Sequence[str],
     **options: Any,
 ) -> tuple[Study, tuple[Visit, ...]]:
-    if isinstance(config, Mapping):
-        config = validated(Settings, dict(config))
-    settings = config if isinstance(config, Settings) else load_settings(config)
     unused_out_dir = Path(bids_dir) / "derivatives" / "pstop"
     return find_study(
-        Path(bids_dir), unused_out_dir, settings, participants=_many(participants),
+        Path(bids_dir), unused_out_dir, as_settings(config), participants=_many(participants),
         sessions=_many(sessions), needs_images=False, **options,
     )  # fmt: skip

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from pstop.config.settings import Settings
+from pstop.config.load import Config, as_settings
 from pstop.io.allocation import available_resources
 from pstop.io.results import read_result
 from pstop.io.simulated import TRUTH
@@ -14,7 +14,7 @@ from pstop.steps import simulate
 
 def simulate_study(
     bids_dir: str | Path,
-    settings: Settings | None = None,
+    config: Config = (),
     *,
     source: str | Path | None = None,
     task: str | None = None,
@@ -28,7 +28,7 @@ def simulate_study(
     """
     simulate.simulate_study(
         Path(bids_dir),
-        settings or Settings(),
+        as_settings(config),
         available_resources(n_cpus),
         source=Path(source) if source else None,
         task=task,

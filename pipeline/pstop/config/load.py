@@ -34,6 +34,7 @@ _SYNTAX_HINTS = (
 Model = TypeVar("Model", bound=BaseModel)
 Key = tuple[str, ...]
 Layer = tuple[Path, dict[str, Any]]
+Config = Settings | Mapping[str, Any] | str | Path | Sequence[str | Path]
 
 
 def load_settings(sources: Sequence[str | Path] | Path = ()) -> Settings:
@@ -48,6 +49,13 @@ def load_settings(sources: Sequence[str | Path] | Path = ()) -> Settings:
         faults = _explain(error, merged, Settings)
         lines = [f"{_source(key, layers)}: {fault}" for key, fault in faults.items()]
         raise InputError("\n".join(lines)) from None
+
+
+def as_settings(config: Config) -> Settings:
+    """Settings from what a notebook gives: a dict of tables, or presets and files."""
+    if isinstance(config, Mapping):
+        return validated(Settings, dict(config))
+    return config if isinstance(config, Settings) else load_settings(config)
 
 
 def validated(model: type[Model], values: dict[str, Any]) -> Model:
