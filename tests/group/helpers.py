@@ -124,5 +124,8 @@ class Scenario:
         )
         values = np.ascontiguousarray(maps.T, "f4")
         within = variances.T / (0.3 + variances.mean())
-        weights = precisions(values, within, design) if self.weighted else None
-        return Sample(design, values, weights, 0.8)
+
+        def weights(tile, term):
+            return precisions(values[tile], within[tile], design, term)
+
+        return Sample(design, values, weights if self.weighted else None, 0.8)

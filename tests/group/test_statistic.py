@@ -182,10 +182,10 @@ def test_between_variances_maximise_the_restricted_likelihood(seed):
 
     def deviance(between):
         total = within[0] + np.repeat(between, [15, 20])
-        model = sm.WLS(values[0], design.matrix, 1 / total).fit()
+        model = sm.WLS(values[0], design.matrix[:, :2], 1 / total).fit()
         return np.log(total).sum() - np.linalg.slogdet(model.normalized_cov_params)[1] + model.ssr
 
-    found = between_variances(values, within, design)[0]
+    found = between_variances(values, within, design, design.term("age"))[0]
     best = optimize.minimize(deviance, found + 0.1, bounds=[(0, None)] * 2)
     assert deviance(found) == pytest.approx(best.fun, abs=1e-4)
 
@@ -195,7 +195,7 @@ def test_a_missing_or_zero_variance_gives_no_weight():
     variances = np.ones_like(values)
     variances[0, :2], variances[1] = (0, np.nan), np.nan
     design = design_of(people)
-    weights = precisions(values, variances, design)
+    weights = precisions(values, variances, design, design.term("mean"))
     assert weights.tolist() == [[0, 0] + [1] * 8, [0] * 10]
     expected = stats.ttest_1samp(values[0, 2:], 0).statistic
     np.testing.assert_allclose(fit(values, design, "mean", weights).statistic, [expected, np.nan])

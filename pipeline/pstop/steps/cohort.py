@@ -154,12 +154,18 @@ def _assemble(study: Study, visits: Sequence[Visit], uses_fits: bool) -> Cohort:
     members = {person: members[person] for person in people["participant_id"]}
     if any(m.fit for kept in members.values() for m in kept) and "mean_fd" not in people:
         people["mean_fd"] = [_mean_fd(kept) for kept in members.values()]
-    _log_missing_values(study, people, log)
+    _log_missing_values(study, people, listed, log)
     exclusions = log.table(any(visit.session for visit in visits))
     return Cohort(study, people, levels, exclusions, members)
 
 
-def _log_missing_values(study: Study, people: pd.DataFrame, log: _Log) -> None:
+def _log_missing_values(
+    study: Study, people: pd.DataFrame, listed: pd.DataFrame, log: _Log
+) -> None:
+    # The cohort's `group` may have replaced a column of that name, so the listed values are used.
+    people = people.filter(["participant_id", "mean_fd"]).merge(
+        listed, "left", "participant_id", suffixes=("", " as listed")
+    )
     needs = [(name, "the tests that adjust for it") for name in study.settings.group.covariates]
     for column, analysis in [*needs, (study.settings.predict.outcome, "the prediction")]:
         if column and column in people:

@@ -42,7 +42,7 @@ def _model(settings: GroupSettings, levels: Sequence[str]) -> str:
     adjusted = f" and centred covariates ({covariates})" if covariates else ""
     weighted = (
         " Participants were weighted by the inverse of their first-level variance plus a "
-        "between-participant variance estimated at each voxel by REML."
+        "between-participant variance estimated at each voxel by REML, without the tested term."
     )
     model = f"Each contrast entered a voxelwise linear model with {means}{adjusted}."
     return model + (weighted if settings.weighting == "precision" else "")

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pstop.config.group import GroupSettings
 from pstop.config.resources import Resources
 from pstop.io.maps_store import stored_maps
-from pstop.models.group.design import GroupDesign
+from pstop.models.group.design import GroupDesign, Term
 from pstop.models.group.sample import Rows, Sample, Workers
 from pstop.models.group.weights import precisions
 from pstop.steps.job import Progress
@@ -81,20 +81,18 @@ class Loader:
 
 
 class _Precisions:
-    """Each tile's weights, estimated when first asked for and kept while there is room."""
+    """Each tile's weights for a term, kept for its next pass while there is room."""
 
     def __init__(self, values: Rows, variances: Rows, design: GroupDesign, budget: float) -> None:
         self._values, self._variances, self._design = values, variances, design
         self._last_kept = budget / (4 * len(design.ids))
-        self._kept: dict[int, NDArray[np.float32]] = {}
+        self._kept: dict[int, tuple[Term, NDArray[np.float32]]] = {}
 
-    def __len__(self) -> int:
-        return len(self._values)
-
-    def __getitem__(self, tile: slice) -> NDArray[Any]:
-        if tile.start in self._kept:
-            return self._kept[tile.start]
-        weights = precisions(self._values[tile], self._variances[tile], self._design)
+    def __call__(self, tile: slice, term: Term) -> NDArray[Any]:
+        kept = self._kept.get(tile.start)
+        if kept and kept[0] is term:
+            return kept[1]
+        weights = precisions(self._values[tile], self._variances[tile], self._design, term)
         if tile.stop <= self._last_kept:
-            self._kept[tile.start] = weights
+            self._kept[tile.start] = term, weights
         return weights

@@ -50,11 +50,11 @@ class Sample:
 
     design: GroupDesign
     values: Rows
-    precisions: Rows | None = None
+    precisions: Callable[[slice, Term], NDArray[Any]] | None = None
     min_coverage: float = 0.0
 
     def project(self, tile: slice, term: Term) -> Projection:
-        precisions = None if self.precisions is None else self.precisions[tile]
+        precisions = None if self.precisions is None else self.precisions(tile, term)
         return project(self.values[tile], self.design, term, precisions, self.min_coverage)
 
     def observe(self, term: Term, workers: Workers) -> Observed:

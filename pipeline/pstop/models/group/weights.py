@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pstop.models.group.design import GroupDesign
+from pstop.models.group.design import GroupDesign, Term
 from pstop.models.group.projection import Array
 
 _MAX_ITERATIONS = 100
@@ -15,22 +15,27 @@ _MIN_SHARE_OF_MEAN = 1e-3
 
 
 def precisions(
-    values: NDArray[Any], variances: NDArray[Any], design: GroupDesign
+    values: NDArray[Any], variances: NDArray[Any], design: GroupDesign, term: Term
 ) -> NDArray[np.float32]:
     """Weights with a maximum of one, as (voxels, people); zero where a value is missing."""
     is_present = np.isfinite(values) & np.isfinite(variances) & (variances > 0)
     within = np.where(is_present, variances, 0).astype(np.float64)
     typical = within.sum(axis=1, keepdims=True) / np.maximum(is_present.sum(axis=1), 1)[:, None]
     within = np.where(is_present, np.maximum(within, _MIN_SHARE_OF_MEAN * typical), np.inf)
-    between = between_variances(np.where(is_present, values, 0).astype(np.float64), within, design)
+    known = np.where(is_present, values, 0).astype(np.float64)
+    between = between_variances(known, within, design, term)
     weights = 1 / (within + between @ _membership(design))
     return np.asarray(weights / np.maximum(weights.max(axis=1, keepdims=True), 1e-300), np.float32)
 
 
-def between_variances(values: Array, within: Array, design: GroupDesign) -> Array:
-    """REML estimates as (voxels, strata), by scoring. `within` is infinite for missing values."""
+def between_variances(values: Array, within: Array, design: GroupDesign, term: Term) -> Array:
+    """REML estimates as (voxels, strata), by scoring. `within` is infinite for missing values.
+
+    They are fitted without the tested term. Weights from the whole model would suit the observed
+    signs better than any draw's, which doubles the false positives.
+    """
     members = _membership(design)
-    basis = np.linalg.qr(design.matrix)[0]
+    basis = np.linalg.qr(design.columns_for(term)[: -term.rank].T)[0]
     between = np.zeros((len(values), len(members)))
     active = np.arange(len(values))
     for iteration in range(_MAX_ITERATIONS):
