@@ -162,7 +162,7 @@ def _assemble(study: Study, visits: Sequence[Visit], uses_fits: bool) -> Cohort:
 def _log_missing_values(
     study: Study, people: pd.DataFrame, listed: pd.DataFrame, log: _Log
 ) -> None:
-    # The cohort's `group` may have replaced a column of that name, so the listed values are used.
+    # The listed values are used, since the cohort's `group` may have replaced a column.
     people = people.filter(["participant_id", "mean_fd"]).merge(
         listed, "left", "participant_id", suffixes=("", " as listed")
     )
