@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import csv
 import glob
+import io
 import json
 import os
 from collections.abc import Callable, Mapping
@@ -47,10 +49,13 @@ class Writer:
 
     def write_table(self, path: Path, table: pd.DataFrame, columns: Mapping[str, str]) -> None:
         """Write a TSV file, and a sidecar with the description in `columns` of each column."""
-        text = table.to_csv(
-            sep="\t", na_rep="n/a", index=False, float_format="%.10g", lineterminator="\n"
-        )
-        self.write_text(path, text)
+        # pandas' own float_format takes several times as long, which shows in a small fit.
+        text = io.StringIO()
+        rows = csv.writer(text, delimiter="\t", lineterminator="\n")
+        rows.writerow(table.columns)
+        for row in table.astype(object).to_numpy(na_value="n/a").tolist():
+            rows.writerow([f"{cell:.10g}" if isinstance(cell, float) else cell for cell in row])
+        self.write_text(path, text.getvalue())
         sidecar = {name: {"Description": columns[name]} for name in table.columns}
         self.write_json(path.with_suffix(".json"), sidecar)
 

@@ -1,0 +1,123 @@
+"""The manual's settings, examples and commands work, and it leaves nothing out."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import get_args
+
+import pytest
+from pydantic import BaseModel
+
+from pstop import api
+from pstop.config.load import load_settings
+from pstop.config.settings import Settings
+from pstop.workflows.cli import main
+from tests.simulation.helpers import tiny_study
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+# Added to every command, so that it takes seconds.
+SMALL = """
+[simulate]
+participants = 6
+voxel_size = 20
+[group]
+permutations = 99
+[predict]
+repeats = 1
+fold_trees = 20
+trees = 20
+[power]
+participants = 4
+[policy]
+trials = 100
+"""
+
+
+def blocks(language):
+    return [
+        pytest.param(text, id=f"{page.stem}-{number}")
+        for page in PAGES
+        for number, text in enumerate(
+            re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+        )
+    ]
+
+
+def commands(page):
+    fenced = re.findall(r"```sh\n(.*?)```", page.read_text(), re.S)
+    return [
+        shlex.split(line, comments=True)[1:]
+        for line in "".join(fenced).splitlines()
+        if line.startswith("pstop ")
+    ]
+
+
+def keys_of(annotation):
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        for name, field in annotation.model_fields.items():
+            yield name
+            yield from keys_of(field.annotation)
+    for part in get_args(annotation):
+        yield from keys_of(part)
+
+
+@pytest.mark.parametrize("table", Settings.model_fields)
+def test_every_setting_is_documented_under_its_table(table):
+    sections = (ROOT / "docs" / "settings.md").read_text().split("\n## ")
+    text = "".join(section for section in sections if section.startswith(f"`[{table}"))
+    quoted = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", text))))
+    assert set(keys_of(Settings.model_fields[table].annotation)) - quoted == set()
+
+
+def test_every_public_function_is_documented():
+    text = (ROOT / "docs" / "python.md").read_text()
+    assert [
+        name for name in api.__all__ if name not in text or not callable(getattr(api, name))
+    ] == []
+
+
+def test_the_default_preset_holds_the_defaults():
+    assert load_settings(["default"]).model_dump() == Settings().model_dump()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.M)
+        slugs = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+        assert not anchor or anchor in slugs
+
+
+@pytest.mark.parametrize("text", blocks("toml"))
+def test_settings_examples_load(text, tmp_path):
+    (tmp_path / "example.toml").write_text(text)
+    for name in re.findall(r'"([\w.]+\.(?:gz|py))"', text):
+        (tmp_path / name).touch()
+    assert load_settings([tmp_path / "example.toml"]).model_fields_set
+
+
+@pytest.mark.parametrize("text", blocks("python"))
+def test_python_examples_run(text, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    names = {}
+    exec(text, names)
+    assert len(names) > 2
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands(page)], ids=lambda page: page.stem
+)
+def test_commands_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tiny_study(Path("BIDS_DIR"), participants=24, voxel_size=20, outcome="relapse")
+    Path("small.toml").write_text(SMALL)
+    Path("study.toml").write_text('[predict]\noutcome = "relapse"\n')
+    for words in commands(page):
+        if {"group", "predict", "--noise-from"} & set(words):
+            fitted = words[-1] if "--noise-from" in words else "OUT_DIR"
+            assert main(["BIDS_DIR", fitted, "participant"]) == 0
+        dry_run = ["--dry-run"] if "--slurm" in words else []
+        assert main([*words, *dry_run, "--config", "small.toml"]) == 0, words
