@@ -55,6 +55,11 @@ def analyse_rois(job: Job, visits: Sequence[Visit]) -> None:
         for region, coverage in zip(regions, values.coverage, strict=True)
         if not coverage.any()
     ]
+    if regions and isinstance(study.settings.group.sessions, tuple):
+        notes.append(
+            "ROI values are session {} minus session {}. A signature describes that change, and "
+            "behaviour is pooled over both sessions.".format(*study.settings.group.sessions)
+        )
     tables = RoiTables(values, Designer(cohort), study.settings.group.fwe)
     for name, table in {
         "roi_values": tables.long_values(),

@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 from scipy import special
 
 from pstop.models.group.design import GroupDesign, Term
-from pstop.models.group.projection import Array, project
-from pstop.models.group.statistic import Observed, observe
+from pstop.models.group.projection import Array, Projection, project
+from pstop.models.group.statistic import observe
 
 _CONFIDENCE = 0.95
 
@@ -21,11 +21,12 @@ _SIGNATURES = {
 
 def estimate_term(values: Array, design: GroupDesign, term: Term) -> dict[str, NDArray[np.generic]]:
     """Columns of results from (regions, people), NaN where a person has no value."""
-    found = observe(project(values, design, term))
+    regions = project(values, design, term)
+    found = observe(regions)
     with np.errstate(divide="ignore", invalid="ignore"):
         se = found.effect / found.statistic
     margin = se * special.stdtrit(found.df, (1 + _CONFIDENCE) / 2)
-    size, kind = _effect_size(found, design, term, np.isfinite(values).sum(axis=1))
+    size, kind = _effect_size(found.effect, regions, design, term)
     return {
         "estimate": found.effect,
         "se": se,
@@ -42,8 +43,8 @@ def estimate_term(values: Array, design: GroupDesign, term: Term) -> dict[str, N
 
 def correlate(values: Array, design: GroupDesign) -> dict[str, Array]:
     """The partial correlation of each region with the design's last column."""
-    found = observe(project(values, design, design.terms[-1]))
-    r = _partial_r(found)
+    regions = project(values, design, design.terms[-1])
+    found, r = observe(regions), _partial_correlations(regions)[:, 0]
     with np.errstate(divide="ignore", invalid="ignore"):
         centre = np.arctanh(r)
         margin = special.ndtri((1 + _CONFIDENCE) / 2) / np.sqrt(found.df.round() - 1)
@@ -71,18 +72,29 @@ def match_signatures(estimates: Array, p: Array) -> tuple[list[str], Array]:
 
 
 def _effect_size(
-    found: Observed, design: GroupDesign, term: Term, n: NDArray[np.intp]
+    effect: Array, regions: Projection, design: GroupDesign, term: Term
 ) -> tuple[Array, str]:
+    """From sums of squares: converting a Welch statistic with its smaller df would inflate it."""
     if term.rank > 1:
-        explained = found.statistic * term.rank
-        return explained / (explained + found.df), "partial eta squared"
+        return (_partial_correlations(regions) ** 2).sum(axis=1), "partial eta squared"
     if term.weights[:, len(design.sizes) :].any():
-        return _partial_r(found), "partial r"
-    df = n - design.matrix.shape[1]
-    with np.errstate(invalid="ignore"):
+        return _partial_correlations(regions)[:, 0], "partial r"
+    strata = [0] if design.pools_variances else np.flatnonzero(term.weights).tolist()
+    return _hedges_g(effect, regions, strata), "Hedges g"
+
+
+def _hedges_g(effect: Array, regions: Projection, strata: list[int]) -> Array:
+    """The effect over the root of these strata's mean variance, less its small-sample bias."""
+    residuals = regions.model_residuals() * regions.scale[:, None]
+    sums = np.column_stack([(residuals[:, regions.strata[s]] ** 2).sum(axis=1) for s in strata])
+    sd = np.sqrt((sums / regions.df[:, strata]).mean(axis=1))
+    df = regions.df[:, strata].sum(axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
         unbias = np.exp(special.gammaln(df / 2) - special.gammaln((df - 1) / 2)) / np.sqrt(df / 2)
-    return np.where(df > 1, unbias * found.effect / found.sd, np.nan), "Hedges g"
+        return np.where(df > 1 + 1e-9, unbias * effect / sd, np.nan)
 
 
-def _partial_r(found: Observed) -> Array:
-    return np.asarray(found.statistic / np.sqrt(found.statistic**2 + found.df))
+def _partial_correlations(regions: Projection) -> Array:
+    """With each tested column. Both it and the null model's residuals have unit length."""
+    r = np.vecdot(regions.columns[:, -regions.rank :], regions.coordinates()[:, None])
+    return np.where(regions.is_testable[:, None], r, np.nan)

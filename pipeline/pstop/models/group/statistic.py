@@ -28,7 +28,6 @@ class Observed:
     effect: Array  # NaN for an F test
     statistic: Array  # t, or F
     df: Array  # of the error
-    sd: Array  # the root of the strata's mean residual variance
     height: Array  # the z of the two-sided p, exactly as the draws compute it
 
     @classmethod
@@ -49,7 +48,7 @@ class Observed:
 
 def observe(voxels: Projection) -> Observed:
     coordinates = voxels.coordinates()
-    results = np.empty((len(coordinates), 3))
+    results = np.empty((len(coordinates), 2))
     heights = evaluate(
         voxels,
         np.ascontiguousarray(coordinates.T[None]),
@@ -58,14 +57,13 @@ def observe(voxels: Projection) -> Observed:
         results,
     )
     known = np.where(voxels.is_testable, 1, np.nan)
-    f, df, variance = results.T * known
+    f, df = results.T * known
     height = heights.astype(np.float64) * known
-    sd = np.sqrt(variance / len(voxels.strata)) * voxels.scale
     if voxels.rank > 1:
-        return Observed(np.full_like(f, np.nan), f, df, sd, height)
+        return Observed(np.full_like(f, np.nan), f, df, height)
     along = np.vecdot(voxels.columns[:, -1], coordinates)
     effect = along * voxels.scale / (voxels.column_length * known)
-    return Observed(effect, np.sign(along) * np.sqrt(f), df, sd, height)
+    return Observed(effect, np.sign(along) * np.sqrt(f), df, height)
 
 
 def evaluate(
@@ -78,12 +76,12 @@ def evaluate(
     """Signed heights at the ascending positions `wanted` in a flattened (draws, voxels) array.
 
     `coordinates` is (draws, coordinates, voxels) and `sums` (draws or 1, strata, voxels).
-    `details`, if given, receives F, the error df and the sum of the strata's variances.
+    `details`, if given, receives F and the error df.
     """
     work = np.empty((2, voxels.rank, voxels.rank)) if voxels.rank > 1 else None
     return _evaluate(
         coordinates, sums, wanted, voxels.columns, voxels.spreads, voxels.df, voxels.bounds,
-        _height_table(voxels.rank), np.empty((0, 3)) if details is None else details, work,
+        _height_table(voxels.rank), np.empty((0, 2)) if details is None else details, work,
     )  # fmt: skip
 
 
@@ -129,7 +127,6 @@ def _evaluate(
             for k in range(n_coordinates):
                 total += columns[voxel, j, k] * coordinates[draw, k, voxel]
             fit[j] = total
-        variance_sum = 0.0
         for s in range(n_strata):
             squares = np.float64(sums[draw if len(sums) > 1 else 0, s, voxel])
             for k in range(bounds[s], bounds[s + 1]):
@@ -138,7 +135,6 @@ def _evaluate(
                     fitted += columns[voxel, j, k] * fit[j]
                 squares -= fitted * (2 * coordinates[draw, k, voxel] - fitted)
             variances[s] = (squares if squares > 1e-15 else 1e-15) / df[voxel, s]
-            variance_sum += variances[s]
         # With None, numba leaves the matrix algebra uncompiled.
         if work is None:
             f, error_df = _welch(fit[n_columns - 1], variances, spreads, df, voxel)
@@ -147,7 +143,7 @@ def _evaluate(
         height = _look_up(table, rank * f, error_df)
         heights[index] = -height if rank == 1 and fit[n_columns - 1] < 0 else height
         if len(details):
-            details[index, 0], details[index, 1], details[index, 2] = f, error_df, variance_sum
+            details[index, 0], details[index, 1] = f, error_df
     return heights
 
 
