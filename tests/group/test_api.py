@@ -224,3 +224,31 @@ def test_people_without_a_value_are_left_out_and_named():
     result = run(people, volumes, covariates=["age"], levels=[2, 1])
     assert result.summary.group_sizes == {"2": 15, "1": 11}
     assert "0000, 0027" in result.notes[0]
+
+
+def test_a_categorical_column_gives_the_order_of_groups():
+    people, volumes = planted()
+    people["group"] = pd.Categorical(people["group"], ["unused", "b", "a"])
+    result = run(people.set_index("participant_id", drop=False), volumes)
+    assert result.summary.description == "b minus a"
+    assert result.clusters["sign"].tolist() == [-1]
+
+
+@pytest.mark.parametrize("categorical", [[], ["site"]])
+def test_a_covariate_of_n_a_is_missing_and_no_category(categorical):
+    people, volumes = planted()
+    people.loc[[0, 1], "site"] = "n/a"
+    result = run(people, volumes, covariates=["site"], categorical=categorical)
+    assert result.summary.n == len(people) - 2
+
+
+def test_a_blank_map_is_named_and_not_counted():
+    people, volumes = planted()
+    volumes[2] = 0
+    with pytest.raises(InputError, match="sub-0002 is blank"):
+        run(people, volumes)
+
+
+def test_participants_must_be_a_frame():
+    with pytest.raises(InputError, match="as a data frame"):
+        group_inference({}, "participants.tsv", mask=full_mask(SHAPE))

@@ -71,6 +71,7 @@ def group_inference(
 
     `maps` goes from `participant_id` to an image. NaN marks a missing voxel, and so does an exact
     zero unless `zero_is_missing` is false. `variance_maps` turns on precision weighting.
+    Groups are in the order of `levels`, else of a categorical column's categories, else sorted.
     `settings` are further keys of `[group]`, such as `levels`, `correction` or `variances`.
     Peaks get labels if `space`, or else the mask and the file names, show MNI space.
     """
@@ -83,7 +84,11 @@ def group_inference(
     grid, voxels = _search_space(images, design.ids, mask, bool(variance_maps))
 
     def read(person: str, stat: str) -> NDArray[np.float32]:
-        values = voxels.take(values_of(images[stat][person])).astype(np.float32)
+        volume = values_of(images[stat][person])
+        values = voxels.take(volume).astype(np.float32)
+        # Lacking all of a small mask is ordinary missing data; a blank image is a failed fit.
+        if zero_is_missing and not (np.abs(values) > 0).any() and not (np.abs(volume) > 0).any():
+            raise InputError(f"The {stat} map of sub-{person} is blank. Replace or remove it.")
         return np.where(values == 0, np.float32("nan"), values) if zero_is_missing else values
 
     search = Search(voxels.mask, grid.voxel_sizes, grid.voxel_volume, options)
@@ -125,7 +130,9 @@ def _by_id(maps: Mapping[str, Image]) -> dict[str, Image]:
 def _design(
     participants: pd.DataFrame, maps: Mapping[str, Image], options: GroupSettings
 ) -> tuple[GroupDesign, list[str]]:
-    column = options.column
+    if not isinstance(participants, pd.DataFrame):
+        raise InputError("Give participants as a data frame with a participant_id column.")
+    column, participants = options.column, participants.reset_index(drop=True)
     for name in ("participant_id", *([column] if column else []), *options.covariates):
         if name not in participants:
             choices = map(str, participants.columns)
@@ -141,9 +148,11 @@ def _design(
     people = participants.assign(participant_id=ids)[ids.isin(list(maps))]
     levels: tuple[str, ...] = ()
     if column:
-        people = people.assign(group=_as_text(people[column]))
-        levels = ordered_levels(people["group"].rename(column), options.levels)
-        people = people[people["group"].isin(levels)]
+        groups = _as_text(people[column])
+        levels = ordered_levels(groups, options.levels or _declared_levels(people[column]))
+        people = people.assign(group=groups)[groups.isin(levels)]
+    texts = [name for name in options.covariates if not pd.api.types.is_numeric_dtype(people[name])]
+    people = people.assign(**{name: _as_text(people[name]) for name in texts})
     table = design_table(people, options.covariates, options.categorical)
     design = build_design(
         table,
@@ -158,6 +167,13 @@ def _design(
 def _as_text(column: pd.Series) -> pd.Series:
     text = column.convert_dtypes().astype("str").str.strip()
     return text.mask(text.isin(["", "n/a"]))
+
+
+def _declared_levels(column: pd.Series) -> list[str] | None:
+    """A categorical column's own order, which decides the sign of a difference."""
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return None
+    return list(_as_text(column.sort_values()).dropna().unique())
 
 
 def _search_space(
