@@ -1,9 +1,13 @@
 """Family-wise error over null studies. `-m slow -s` prints the table in docs/validation.md."""
 
+import numpy as np
 import pytest
 
-from tests.group.helpers import Scenario
+from pstop.config.group import GroupSettings
+from pstop.models.group.inference import Search, infer
+from tests.group.helpers import WORKERS, Scenario
 
+SIGNS = {"resampling": "signs"}
 MAIN = {
     "long-tailed correlation": Scenario((20, 20), long_tail=0.4),
     "34 against 62, SD doubled": Scenario((34, 62), sds=(2, 1)),
@@ -16,9 +20,11 @@ FURTHER = {
     "precision weights": Scenario((12, 20), weighted=True, settings={"weighting": "precision"}),
     "smoother small group": Scenario((17, 31), smoother_first_group=True),
     "skewed, 34 against 62": Scenario((34, 62), skew=0.3),
-    "cluster mass": Scenario((12, 24), sds=(2, 1), settings={"correction": "cluster_mass"}),
-    "voxelwise": Scenario((12, 24), sds=(2, 1), settings={"correction": "voxel_fwe"}),
-    "TFCE": Scenario((12, 24), sds=(2, 1), settings={"correction": "tfce"}, shape=(12, 12, 12)),
+    "cluster mass": Scenario((12, 24), sds=(2, 1), settings=SIGNS | {"correction": "cluster_mass"}),
+    "voxelwise": Scenario((12, 24), sds=(2, 1), settings=SIGNS | {"correction": "voxel_fwe"}),
+    "TFCE": Scenario(
+        (12, 24), sds=(2, 1), settings=SIGNS | {"correction": "tfce"}, shape=(12, 12, 12)
+    ),
 }
 
 
@@ -59,6 +65,9 @@ def test_error_rate_of_further_cases(name):
         ({"sizes": (10, 40), "sds": (2, 1)}, "signs", True),
         ({"sizes": (10, 40), "skew": 0.3}, "signs", False),
         ({"sizes": (10, 40), "skew": 0.3}, "labels", True),
+        ({"sizes": (4, 10), "sds": (2, 1)}, "auto", True),
+        ({"sizes": (10, 40), "sds": (2, 1)}, "auto", True),
+        ({"sizes": (10, 40), "skew": 0.3}, "auto", True),
     ],
     ids=str,
 )
@@ -67,3 +76,15 @@ def test_where_each_scheme_holds_its_level(study, resampling, holds):
     rate = scenario.rejection_rate(500, draws=99)
     print(f"\n{study}, {resampling}: FWE {rate:.3f}")
     assert (rate <= 0.075) == holds
+
+
+def test_lopsided_groups_must_pass_both_kinds_of_draw():
+    sample = Scenario((6, 20), skew=0.3, shape=(10, 10, 10))._sample(np.random.default_rng(0), 0)
+
+    def null(resampling):
+        settings = GroupSettings(permutations=99, voxel_p=0.01, resampling=resampling)
+        search = Search(np.ones((10, 10, 10), bool), np.full(3, 3.0), 27, settings)
+        return np.sort(infer(sample, sample.design.term("group"), search, WORKERS).null)
+
+    assert (null("signs") != null("labels")).any()
+    np.testing.assert_array_equal(null("auto"), np.maximum(null("signs"), null("labels")))

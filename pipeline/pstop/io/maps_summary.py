@@ -18,7 +18,7 @@ class TermSummary(Summary):
     group_sizes: dict[str, int]
     residual_df: int
     n_tested_voxels: int
-    resampling: Literal["signs", "labels"] | None
+    resampling: Literal["signs", "labels", "both"] | None
     draws: int  # the observed arrangement counts only where all of them are used
     exhaustive: bool
     smallest_p: float | None

@@ -81,7 +81,11 @@ def _correction(settings: GroupSettings, tests: Sequence[TermSummary]) -> str:
 
 
 def _draws(settings: GroupSettings, tests: Sequence[TermSummary]) -> str:
-    kinds = {"signs": "sign flips", "labels": "permutations (at voxels that everyone had)"}
+    kinds = {
+        "signs": "sign flips",
+        "labels": "permutations (at voxels that everyone had)",
+        "both": "sign flips (and permutations too, the larger p-value being kept)",
+    }
     terms: dict[str, dict[str, None]] = {}
     for test in tests:
         if test.resampling:

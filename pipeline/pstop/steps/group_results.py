@@ -108,6 +108,7 @@ class TermResult:
     def summary(self) -> TermSummary:
         found, draws = self.inference, self.inference.arrangements
         model, critical = found.autocorrelation, found.critical_voxels
+        scheme = draws.scheme if draws else None
         is_exhaustive = draws is not None and draws.listed is not None
         return TermSummary(
             contrast=self.contrast,
@@ -119,7 +120,7 @@ class TermResult:
             group_sizes=dict(zip(self.design.levels, self.design.sizes, strict=False)),
             residual_df=self.design.residual_df,
             n_tested_voxels=int(np.isfinite(found.observed.statistic).sum()),
-            resampling=draws.scheme if draws else None,
+            resampling="both" if found.also_swaps_labels else scheme,
             draws=draws.count + is_exhaustive if draws else 0,
             exhaustive=is_exhaustive,
             smallest_p=draws.smallest_p if draws else None,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pstop.config.arrays import Floats
 from pstop.config.group import Autocorrelation, GroupSettings
 from pstop.models.group import smoothness
 from pstop.models.group.arrangements import Arrangements, Scheme, arrange, count_labellings
@@ -20,12 +21,12 @@ from pstop.models.group.clusters import (
     label_clusters,
 )
 from pstop.models.group.design import DesignError, GroupDesign, Term
-from pstop.models.group.projection import Array
 from pstop.models.group.pvalues import benjamini_hochberg, critical_size, exceedance
 from pstop.models.group.sample import Sample, Workers, voxel_tiles
 from pstop.models.group.statistic import Observed, height_of
 
 _FEW = 5000
+_SMALL_GROUP = 30  # below this, skew in the data carries over into a group's mean
 _RESIDUAL_MAPS = 48  # enough to measure smoothness
 _EXPECTED_VOXEL_HITS = 200  # a draw's largest voxel is all but sure to be among this many
 
@@ -35,10 +36,10 @@ class Search:
     """The voxels that are searched, and the rule that corrects for searching them."""
 
     mask: NDArray[np.bool_]
-    voxel_sizes: Array
+    voxel_sizes: Floats
     voxel_volume: float
     settings: GroupSettings
-    _simulated: dict[Autocorrelation, Array] = field(default_factory=dict)
+    _simulated: dict[Autocorrelation, Floats] = field(default_factory=dict)
 
     @cached_property
     def neighbours(self) -> Neighbours:
@@ -60,7 +61,7 @@ class Search:
         measures = {"tfce": enhance, "cluster_mass": cluster_masses}
         return measures.get(self.settings.correction, cluster_sizes)(found, self.neighbours)
 
-    def simulated_sizes(self, model: Autocorrelation, workers: Workers) -> Array:
+    def simulated_sizes(self, model: Autocorrelation, workers: Workers) -> Floats:
         if model not in self._simulated:
             self._simulated[model] = smoothness.simulate_largest_clusters(
                 model, self.mask, self.voxel_sizes, self.neighbours,
@@ -76,19 +77,20 @@ class Inference:
 
     term: Term
     observed: Observed
-    p_values: dict[str, Array]  # by column name; the last one decides, unless the volume is fixed
+    p_values: dict[str, Floats]  # by column name; the last one decides, unless the volume is fixed
     survives: NDArray[np.bool_]
     arrangements: Arrangements | None = None
-    null: Array | None = None
+    null: Floats | None = None
+    also_swaps_labels: bool = False
     critical_voxels: int | None = None
     autocorrelation: Autocorrelation | None = None
 
     @cached_property
-    def z(self) -> Array:
+    def z(self) -> Floats:
         return self.observed.z(self.term.rank)
 
     @property
-    def corrected_p(self) -> Array:
+    def corrected_p(self) -> Floats:
         return list(self.p_values.values())[-1]
 
     def clusters(self, neighbours: Neighbours) -> NDArray[np.int32]:
@@ -119,8 +121,10 @@ def infer(sample: Sample, term: Term, search: Search, workers: Workers) -> Infer
     scores[found.voxels] = search.measure(found)
     arrangements = arrange(sample.design, term, scheme, settings.permutations, settings.seed)
     null = sample.null_maxima(term, arrangements, search.floor_p, search.measure, workers)
+    if both := needs_both_schemes(sample.design, term, settings):
+        null = _raised_to_label_swaps(null, sample, term, search, workers)
     p = np.maximum(exceedance(scores, null), arrangements.smallest_p)
-    result = Inference(term, observed, {"p_fwe": p}, p <= settings.fwe, arrangements, null)
+    result = Inference(term, observed, {"p_fwe": p}, p <= settings.fwe, arrangements, null, both)
     if settings.correction == "cluster_size":
         return replace(result, critical_voxels=critical_size(null, settings.fwe))
     if settings.correction == "fixed_volume":
@@ -144,8 +148,27 @@ def choose_scheme(design: GroupDesign, term: Term, settings: GroupSettings) -> S
     return "labels" if is_balanced and count_labellings(design.matrix) <= _FEW else "signs"
 
 
+def needs_both_schemes(design: GroupDesign, term: Term, settings: GroupSettings) -> bool:
+    """With a small group beside a large one, skew defeats sign flips, and variances label swaps."""
+    compares_groups = not term.is_mean and term.weights[:, : len(design.sizes)].any()
+    is_lopsided = min(design.sizes) < _SMALL_GROUP and 2 * min(design.sizes) <= max(design.sizes)
+    is_default = settings.resampling == "auto" and settings.weighting == "none"
+    return bool(compares_groups and is_lopsided and is_default)
+
+
+def _raised_to_label_swaps(
+    null: Floats, sample: Sample, term: Term, search: Search, workers: Workers
+) -> Floats:
+    """The larger of the two nulls at each quantile, so that a result has to pass both tests."""
+    settings, complete = search.settings, replace(sample, min_coverage=1.0)
+    swaps = arrange(sample.design, term, "labels", settings.permutations, settings.seed)
+    other = np.sort(complete.null_maxima(term, swaps, search.floor_p, search.measure, workers))
+    ranks = (np.arange(1, len(null) + 1) * len(other) - 1) // len(null)
+    return np.asarray(np.maximum(np.sort(null), other[ranks]))
+
+
 def _with_monte_carlo(
-    result: Inference, sizes: Array, sample: Sample, search: Search, workers: Workers
+    result: Inference, sizes: Floats, sample: Sample, search: Search, workers: Workers
 ) -> Inference:
     model = search.settings.smoothness
     if model is None:
