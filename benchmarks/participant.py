@@ -108,7 +108,7 @@ def time_afni(images, outputs, folder):
         design = pd.read_csv(path, sep="\t").drop(columns=["run", "time", "censored"])
         design.to_csv(folder / f"design{index}.1D", sep=" ", header=False, index=False)
         command = ["3dDeconvolve", "-input", *smoothed, "-mask", mask, "-polort", -1, "-jobs", 2]
-        command += ["-GOFORIT", 99, "-nobout", "-nocout", "-nofullf_first", "-tout", "-float"]
+        command += ["-GOFORIT", 99, "-nobout", "-nocout", "-nofullf_atall", "-tout", "-float"]
         command += ["-bucket", f"stats{index}.nii.gz", "-num_stimts", design.shape[1]]
         for column in range(design.shape[1]):
             command += ["-stim_file", column + 1, f"design{index}.1D[{column}]"]

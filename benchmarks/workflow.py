@@ -72,13 +72,13 @@ def _overhead(scratch):
 
 
 def _two_cores(scratch):
-    bids, out = _study(scratch / "many", participants=32, voxel_size=4, **ONE_RUN), scratch / "out"
+    bids, out = _study(scratch / "many", participants=96, voxel_size=4, **ONE_RUN), scratch / "out"
     (one, _), (two, peak_mb) = (
         _from_scratch(out, PSTOP, bids, out, "participant", "--n-cpus", n) for n in (1, 2)
     )
     shutil.rmtree(bids)
     note = f"{one / two:.2f} times as fast as one core"
-    return Measurement("participant level, 32 at 4 mm, 2 cores", two, peak_mb, note=note)
+    return Measurement("participant level, 96 at 4 mm, 2 cores", two, peak_mb, note=note)
 
 
 def _many_participants(scratch, number):

@@ -94,11 +94,12 @@ def test_sessions_are_averaged_or_differenced_and_never_independent(tmp_path):
     def cohort(sessions):
         return load_cohort(fitted.study(group={"sessions": sessions}), fitted.visits, imaging=True)
 
-    means = cohort("average").read_maps("upe", ["sub-01", "sub-02"], EVERYWHERE)
+    average, voxels = cohort("average"), Voxels(EVERYWHERE)
+    means = np.vstack([average.read_person(who, ["upe"], voxels) for who in ("sub-01", "sub-02")])
     np.testing.assert_array_equal(means[:, :2], [[2.5, np.nan], [7, 7]])
     change = cohort(["post", "ses-pre"])
     assert change.ids_with("upe") == ["sub-01"]
-    assert change.read_maps("upe", ["sub-01"], EVERYWHERE)[0, 0] == 3
+    assert change.read_person("sub-01", ["upe"], voxels)[0, 0] == 3
     assert change.read_person("sub-01", ["upe"], Voxels(mask), "variance")[0, 0] == 1
     assert "needs both sessions" in change.exclusions["reason"].item()
 

@@ -10,6 +10,7 @@ import pandas as pd
 from nibabel.nifti1 import Nifti1Image
 from numpy.typing import NDArray
 
+from pstop.api.images import Image, grid_of, values_of
 from pstop.api.trial_tables import as_numbers, checked_trials
 from pstop.config.load import Config, as_settings
 from pstop.config.settings import Settings
@@ -17,12 +18,12 @@ from pstop.config.vocabulary import STOP_OUTCOMES
 from pstop.errors import InputError, suggest
 from pstop.io.allocation import available_resources
 from pstop.io.confounds import drift_regressors, read_confounds
-from pstop.io.images import Grid, Header, read_volume
+from pstop.io.images import Grid, Header
+from pstop.io.maps import check_grid
 from pstop.models.first_level.design import Designs, RunFrame, build_designs, trial_duration
 from pstop.models.learning.beliefs import add_beliefs
 from pstop.steps.first_level_maps import STATS, BoldSource, Maps, fit_images
 
-Image = Nifti1Image | str | Path
 ConfoundSource = pd.DataFrame | str | Path | None
 
 
@@ -151,15 +152,7 @@ def _nuisance(
 
 
 def _brain(mask: Image, sources: list[BoldSource]) -> NDArray[np.bool_]:
-    if isinstance(mask, str | Path):
-        values, grid = read_volume(Path(mask))
-    else:
-        values = np.asanyarray(mask.dataobj)
-        grid = Grid(values.shape, np.asarray(mask.affine))
+    grid = grid_of(mask, "The mask")
     for source in sources:
-        if not grid.matches(source.header.grid):
-            raise InputError(
-                f"The mask has {grid}, but {source.name} has {source.header.grid}. "
-                "Resample them to one grid."
-            )
-    return values > 0
+        check_grid(f"The mask of {source.name}", grid, source.header.grid)
+    return values_of(mask) > 0

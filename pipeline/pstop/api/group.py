@@ -22,11 +22,11 @@ from pstop.io.maps_summary import TermSummary
 from pstop.models.group.design import GroupDesign, build_design
 from pstop.models.group.inference import Search, infer
 from pstop.models.group.levels import ordered_levels
-from pstop.steps.first_level_maps import worker_threads
 from pstop.steps.group_design import design_table
 from pstop.steps.group_results import TermResult, power_note
 from pstop.steps.group_sample import Loader
 from pstop.steps.job import no_progress
+from pstop.steps.threads import worker_threads
 
 
 @dataclass(frozen=True)
@@ -76,11 +76,15 @@ def group_inference(
     Peaks get labels if `space`, or else the mask and the file names, show MNI space.
     """
     keys = {"voxel_p": voxel_p, "fwe": fwe, "permutations": permutations, "seed": seed}
-    names = [covariates] if isinstance(covariates, str) else list(covariates)
+    names = (
+        [covariates]
+        if isinstance(covariates, str)
+        else list(() if covariates is None else covariates)
+    )
     options = _options(keys | settings | {"column": group, "covariates": names}, variance_maps)
     images = {"effect": _by_id(maps), "variance": _by_id(variance_maps or {})}
     design, notes = _design(participants, images["effect"], options)
-    tested = design.term("group" if term == group else term)
+    tested = design.term("group" if group and term == group else str(term))
     grid, voxels = _search_space(images, design.ids, mask, bool(variance_maps))
 
     def read(person: str, stat: str) -> NDArray[np.float32]:

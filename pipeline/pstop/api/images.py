@@ -22,6 +22,8 @@ def grid_of(image: Image | None, name: str) -> Grid:
         return read_header(Path(image)).grid
     if not isinstance(image, SpatialImage) or image.shape[3:] not in ((), (1,)) or image.ndim < 3:
         raise InputError(f"{name} is not a 3D image. Give a nibabel image or a path.")
+    if image.affine is None:
+        raise InputError(f"{name} has no affine. Give it one, as in Nifti1Image(values, affine).")
     x, y, z = image.shape[:3]
     return Grid((x, y, z), np.asarray(image.affine))
 

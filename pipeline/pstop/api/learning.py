@@ -7,11 +7,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pstop.api.trial_tables import as_numbers, as_seconds, checked_trials
+from pstop.config.arrays import Floats
 from pstop.config.behavior import LearnerSettings
 from pstop.config.load import validated
 from pstop.errors import InputError
 from pstop.models.learning import beliefs
-from pstop.models.learning.dbm import Floats, dbm_belief
+from pstop.models.learning.dbm import dbm_belief
 from pstop.models.learning.delay import expected_delays
 
 

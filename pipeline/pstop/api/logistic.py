@@ -1,7 +1,6 @@
 """Robust logistic regression, for a notebook."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 from typing import Any
 
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from pstop.errors import InputError
 from pstop.io.allocation import available_resources
 from pstop.models.prediction.logistic import CHUNK_VALUES, LogisticFit, fit_logistic
+from pstop.steps.threads import worker_threads
 
 
 def robust_logistic(x: ArrayLike, y: ArrayLike, *, n_cpus: int | None = None) -> LogisticFit:
@@ -30,7 +30,7 @@ def robust_logistic(x: ArrayLike, y: ArrayLike, *, n_cpus: int | None = None) ->
     leading = x.shape[:-2]
     stack = x.reshape(math.prod(leading), *x.shape[-2:]).transpose(0, 2, 1)
     chunks = np.array_split(stack, 1 + stack.size // CHUNK_VALUES)
-    with ThreadPoolExecutor(available_resources(n_cpus).n_cpus) as pool:
+    with worker_threads(available_resources(n_cpus)) as pool:
         fits = list((pool.map if len(chunks) > 1 else map)(fit_logistic, chunks, repeat(y == 1)))
     per_term = *leading, 1 + x.shape[-1]
     return LogisticFit(

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from pstop.config.arrays import Floats
 from pstop.config.vocabulary import OUTCOMES
 from pstop.errors import InputError, suggest
-from pstop.models.learning.dbm import Floats
 from pstop.models.learning.sequences import sequence_numbers
 
 MAX_SECONDS = 60  # a longer response time or delay is in another unit

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pstop.config.arrays import Floats
 from pstop.config.inputs import FMRIPREP_HIGH_PASS, ConfoundSettings
 from pstop.errors import InputError
 from pstop.io.metadata import read_json
 from pstop.io.tables import Table, fold, read_table
 
-Floats = NDArray[np.float64]
 Columns = dict[str, Floats]
 
 TRANSLATIONS = ("trans_x", "trans_y", "trans_z")

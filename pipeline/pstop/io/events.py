@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from pstop.config.arrays import Floats
 from pstop.config.inputs import EventsSettings, RowSettings
 from pstop.errors import InputError
 from pstop.io import events_checks as checks
@@ -23,7 +24,7 @@ from pstop.io.events_recognition import (
     settle_outcomes,
     unknown_scores,
 )
-from pstop.io.events_times import Floats, Times, read_delays, read_onsets, read_response_times
+from pstop.io.events_times import Times, read_delays, read_onsets, read_response_times
 from pstop.io.study import Visit
 from pstop.io.tables import Table, fold, read_table
 

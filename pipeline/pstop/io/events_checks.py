@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from pstop.config.arrays import Flags, Floats
 from pstop.config.inputs import EventsSettings
 from pstop.errors import InputError
 from pstop.io.events_recognition import Unsure
-from pstop.io.events_times import Floats, Mask
 from pstop.io.tables import Table, parse_number
 
 _SHORTEST_TRIAL = 0.8  # seconds from cue to cue; a response alone takes half of that
@@ -32,7 +32,7 @@ class Reading:
     notes: list[str]
 
     @property
-    def is_stop(self) -> Mask:
+    def is_stop(self) -> Flags:
         return np.strings.startswith(self.outcome, "stop")
 
 

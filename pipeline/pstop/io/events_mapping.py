@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pstop.config.arrays import Flags, Floats
 from pstop.config.inputs import EventsSettings, RowSettings, Rule
 from pstop.errors import InputError
 from pstop.io.events_recognition import Unsure
-from pstop.io.events_times import Floats, Mask, Times
+from pstop.io.events_times import Times
 from pstop.io.tables import Table, is_missing, parse_number
 
 _SIMULTANEOUS = 1e-6  # seconds; a signal at a delay of 0 still belongs to its cue
@@ -21,14 +22,14 @@ class Matcher:
     table: Table
     response_times: Times | None = None
 
-    def rows(self, rule: Rule, setting: str) -> Mask:
+    def rows(self, rule: Rule, setting: str) -> Flags:
         matched = np.zeros(len(self.table), dtype=bool)
         for condition in rule:
             meets = [self._holds(name, values, setting) for name, values in condition.items()]
             matched |= np.all(meets, axis=0)
         return matched
 
-    def _holds(self, name: str, values: Sequence[str], setting: str) -> Mask:
+    def _holds(self, name: str, values: Sequence[str], setting: str) -> Flags:
         column = self.table.require(name, setting)
         cells, wanted = self.table.columns[column], set(map(_comparable, values))
         accepted = {cell for cell in set(cells) if _comparable(cell) in wanted}
@@ -58,7 +59,7 @@ def map_outcomes(matcher: Matcher, settings: EventsSettings) -> list[str]:
     return list(names)
 
 
-def _refuse_unmatched(table: Table, unmatched: Mask, used: Sequence[str], where: str) -> None:
+def _refuse_unmatched(table: Table, unmatched: Flags, used: Sequence[str], where: str) -> None:
     if not unmatched.any():
         return
     row = int(unmatched.argmax())
@@ -123,7 +124,7 @@ def gather_rows(
 
 
 def _first_after(
-    cues: np.ndarray, chosen: Mask, onsets: Floats, window: float
+    cues: np.ndarray, chosen: Flags, onsets: Floats, window: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each cue its first chosen row, or -1; and the chosen rows that are left over."""
     rows = np.flatnonzero(chosen)
@@ -136,7 +137,7 @@ def _first_after(
     return result, np.setdiff1d(rows, result)
 
 
-def require_onsets(table: Table, onsets: Floats, rows: Mask) -> None:
+def require_onsets(table: Table, onsets: Floats, rows: Flags) -> None:
     if (lacking := np.flatnonzero(rows & np.isnan(onsets))).size:
         raise InputError(
             f"{table.where(lacking[0])}: this trial's onset is n/a. Fill it in or, if the row is "

@@ -4,15 +4,12 @@ import re
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pstop.config.arrays import Flags, Floats
 from pstop.config.inputs import EventsSettings, TimeColumn
 from pstop.errors import InputError
 from pstop.io.events_words import read_label, split_words
 from pstop.io.tables import Table, fold, parse_number
-
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 
 MAX_SECONDS = 10.0  # no response or stop signal comes later than this after its cue
 _AGREEMENT = 0.05  # seconds between two records of one time
@@ -85,7 +82,9 @@ def _as_plain_times(table: Table, column: str) -> Table:
     return replace(table, columns=table.columns | {column: [plain.get(c, c) for c in cells]})
 
 
-def read_delays(table: Table, settings: EventsSettings, onsets: Floats, rows: Mask) -> Times | None:
+def read_delays(
+    table: Table, settings: EventsSettings, onsets: Floats, rows: Flags
+) -> Times | None:
     """The stop-signal delays on `rows`; None if there is no such column."""
     if settings.stop_signal_delay is False:
         return None
@@ -114,7 +113,7 @@ def read_delays(table: Table, settings: EventsSettings, onsets: Floats, rows: Ma
     return Times(scheduled.seconds, scheduled.columns, account)
 
 
-def _refuse_other_intervals(table: Table, delays: Times, rows: Mask) -> None:
+def _refuse_other_intervals(table: Table, delays: Times, rows: Flags) -> None:
     """A long `delay` or `SOA` that go trials have too is more likely the wait between trials."""
     column, seconds = delays.columns[0], delays.seconds[~np.isnan(delays.seconds)]
     if not (re.match(_VAGUE_SSD, fold(column)) and seconds.size and np.median(seconds) >= 0.5):

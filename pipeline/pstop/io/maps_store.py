@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-from numpy.typing import NDArray
 
-Single = NDArray[np.float32]
+from pstop.config.arrays import Singles
 
 _SLAB_VOXELS = 4096
 
@@ -30,12 +29,12 @@ class SpilledMaps:
     def __len__(self) -> int:
         return self._n_voxels
 
-    def append(self, maps: Single) -> None:
+    def append(self, maps: Singles) -> None:
         self._blocks.append((self._file.tell(), len(maps)))
         for start in range(0, self._n_voxels, _SLAB_VOXELS):
             self._file.write(np.ascontiguousarray(maps[:, start : start + _SLAB_VOXELS].T).data)
 
-    def __getitem__(self, voxels: slice) -> Single:
+    def __getitem__(self, voxels: slice) -> Singles:
         parts = []
         for offset, n_people in self._blocks:
             with self._lock:
@@ -47,8 +46,8 @@ class SpilledMaps:
 
 @contextmanager
 def stored_maps(
-    maps: Iterable[Single], shape: tuple[int, int], budget_bytes: float, scratch: Path | None
-) -> Iterator[Single | SpilledMaps]:
+    maps: Iterable[Singles], shape: tuple[int, int], budget_bytes: float, scratch: Path | None
+) -> Iterator[Singles | SpilledMaps]:
     """(people, voxels) as (voxels, people): an array, or a nameless file in `scratch`."""
     n_people, n_voxels = shape
     block = np.empty((int(np.clip(budget_bytes // (4 * n_voxels), 1, n_people)), n_voxels), "f4")

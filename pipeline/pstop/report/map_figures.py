@@ -12,10 +12,11 @@ from matplotlib.figure import Figure
 from nibabel.affines import apply_affine
 from numpy.typing import NDArray
 
+from pstop.config.arrays import Floats
 from pstop.io.template import sample_nearest
 from pstop.report.figures import PAGE_WIDTH
 from pstop.report.group_maps import GroupMap, GroupMaps, colour_limit
-from pstop.report.slices import COLOURS, Floats, Pixels, with_overlay
+from pstop.report.slices import COLOURS, Pixels, with_overlay
 from pstop.report.text import position
 
 Cut = tuple[int, float]  # the axis that is held, and where in millimetres

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import expit
 
-from pstop.models.prediction.scores import Flags, Floats, mean_roc
+from pstop.config.arrays import Flags, Floats
+from pstop.models.prediction.scores import mean_roc
 from pstop.report.blocks import PALETTE
 from pstop.report.prediction_text import SET_NAMES
 

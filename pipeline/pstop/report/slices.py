@@ -7,11 +7,11 @@ import numpy as np
 from nibabel.affines import apply_affine
 from numpy.typing import NDArray
 
+from pstop.config.arrays import Floats
 from pstop.io.atlas import is_mni
 from pstop.io.images import Grid
 from pstop.io.template import read_template, sample_nearest
 
-Floats = NDArray[np.float64]
 Pixels = NDArray[np.uint8]
 
 # Blues against reds and yellows, brighter with size, which the common colour blindnesses keep.

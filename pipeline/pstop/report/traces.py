@@ -4,12 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from pstop.config.arrays import Floats
 from pstop.report.blocks import PALETTE
 from pstop.report.text import number
-
-Floats = NDArray[np.float64]
 
 # The size of the plotting area in quality.html.
 _WIDTH, _HEIGHT = 840, 110

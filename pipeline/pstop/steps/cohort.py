@@ -83,16 +83,6 @@ class Cohort:
         rows[:, ~voxels.take(self.read_mask(person))] = np.nan
         return rows
 
-    def read_maps(
-        self, contrast: str, ids: Sequence[str], mask: NDArray[np.bool_]
-    ) -> NDArray[np.float32]:
-        """Effects as (people, voxels), with the voxels in the order of `volume[mask]`."""
-        voxels = Voxels(mask)
-        maps = np.empty((len(ids), len(voxels)), np.float32)
-        for row, person in enumerate(ids):
-            maps[row] = self.read_person(person, [contrast], voxels)[0]
-        return maps
-
     def _read_statmap(self, visit: Visit, contrast: str, stat: str) -> NDArray[Any]:
         return read_on_grid(self.study.outputs_of(visit).statmap(contrast, stat), self.grid)
 

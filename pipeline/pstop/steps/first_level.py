@@ -13,9 +13,10 @@ from pstop.io.study import Visit
 from pstop.io.summaries import FitSummary, NoiseSummary, TrialsSummary
 from pstop.io.writer import Writer
 from pstop.models.first_level.design import Designs
-from pstop.steps.first_level_maps import STATS, BoldSource, Maps, fit_images, worker_threads
+from pstop.steps.first_level_maps import STATS, BoldSource, Maps, fit_images
 from pstop.steps.job import Job
 from pstop.steps.run_inputs import FitPlan, ScannedRun, mean_displacement, plan_fit
+from pstop.steps.threads import worker_threads
 
 _VOLUME_COLUMNS = {
     "run": "The run's label",

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import accumulate, count
 from pathlib import Path
@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
+from pstop.config.arrays import Flags
 from pstop.config.first_level import FirstLevelSettings
 from pstop.config.resources import Resources
 from pstop.errors import InputError
@@ -23,8 +23,8 @@ from pstop.models.first_level.glm import Glm
 from pstop.models.first_level.smoothing import MaskedSmoother, sample_spheres
 from pstop.steps.cost import chunk_width, working_bytes
 from pstop.steps.job import Progress, no_progress
+from pstop.steps.threads import worker_threads
 
-Mask = NDArray[np.bool_]
 Extractor = Callable[[NDArray[Any]], NDArray[np.float32]]
 STATS = ("effect", "variance", "z")
 
@@ -47,7 +47,7 @@ class Maps:
     """A participant's results, held as in-mask values until a volume is asked for."""
 
     grid: Grid
-    mask: Mask
+    mask: Flags
     contrasts: tuple[str, ...]
     noise: NDArray[np.float32]  # (3, voxels of the mask): SD in percent, ar, ma
     region_noise: NDArray[np.float32]  # the same for the mean signal of some 6 mm spheres
@@ -62,7 +62,7 @@ class Maps:
 
 def fit_images(
     sources: Sequence[BoldSource],
-    brain: Mask,
+    brain: Flags,
     designs: Designs,
     settings: FirstLevelSettings,
     resources: Resources,
@@ -101,18 +101,7 @@ def fit_images(
     return Maps(grid, mask, designs.contrasts, *noises, voxels, values[..., : len(voxels)])
 
 
-@contextmanager
-def worker_threads(resources: Resources) -> Iterator[ThreadPoolExecutor]:
-    """A thread per core, with BLAS held to one. An error or Ctrl-C drops the waiting work."""
-    pool = ThreadPoolExecutor(resources.n_cpus)
-    with threadpool_limits(1):
-        try:
-            yield pool
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-
-def _acquired(sources: Sequence[BoldSource], brain: Mask) -> Mask:
+def _acquired(sources: Sequence[BoldSource], brain: Flags) -> Flags:
     """The brain without voxels outside the field of view, which hold zero or NaN."""
     mask = np.array(brain, bool, order="F")
     for source in sources:
@@ -189,7 +178,7 @@ def _sample(series: Series, n_voxels: int) -> NDArray[np.float32]:
 
 def _fit_series(
     glm: Glm, series: Series, shape: tuple[int, int], pool: ThreadPoolExecutor, progress: Progress
-) -> tuple[NDArray[np.float32], NDArray[np.float32], Mask]:
+) -> tuple[NDArray[np.float32], NDArray[np.float32], Flags]:
     n_volumes, n_voxels = shape
     values = np.empty((len(STATS), len(glm.contrasts), n_voxels), np.float32)
     noise, valid = np.empty((3, n_voxels), np.float32), np.empty(n_voxels, bool)

@@ -16,7 +16,6 @@ from pstop.io.study import Visit
 from pstop.models.group.design import DesignError, GroupDesign
 from pstop.models.group.inference import Search, infer
 from pstop.steps.cohort import Cohort, load_cohort
-from pstop.steps.first_level_maps import worker_threads
 from pstop.steps.group_design import Designer
 from pstop.steps.group_mask import write_group_mask
 from pstop.steps.group_methods import describe_group_tests
@@ -29,6 +28,7 @@ from pstop.steps.group_results import (
 )
 from pstop.steps.group_sample import Loader
 from pstop.steps.job import Job
+from pstop.steps.threads import worker_threads
 
 
 @dataclass

@@ -7,9 +7,9 @@ from pstop.errors import InputError
 from pstop.io.images import encode_image
 from pstop.io.rois import read_mask_image
 from pstop.steps.cohort import Cohort
-from pstop.steps.first_level_maps import worker_threads
 from pstop.steps.group_sample import Loader
 from pstop.steps.job import Job
+from pstop.steps.threads import worker_threads
 
 
 def write_group_mask(job: Job, cohort: Cohort) -> NDArray[np.bool_]:

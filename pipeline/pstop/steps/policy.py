@@ -1,7 +1,6 @@
 """`pstop policy`: the optimal stopping models' predictions."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from pstop.models.stopping.tables import COLUMNS, policy_tables
 from pstop.report.planning import write_results
 from pstop.report.policy import policy_section, verdict_text
 from pstop.steps.job import Progress, no_progress
+from pstop.steps.threads import worker_threads
 
 
 def write_policy_results(
@@ -35,7 +35,7 @@ def simulate_predictions(
     settings: PolicySettings, resources: Resources, progress: Progress = no_progress
 ) -> dict[str, pd.DataFrame]:
     """The table of verdicts, and those behind each figure."""
-    with ThreadPoolExecutor(resources.n_cpus) as pool:
+    with worker_threads(resources) as pool:
 
         def apply(function: Callable[[Any], Any], conditions: Sequence[Any]) -> Iterator[Any]:
             for done, result in enumerate(pool.map(function, conditions), start=1):

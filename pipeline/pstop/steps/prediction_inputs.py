@@ -1,7 +1,6 @@
 """What the predict level reads: the outcome, the covariates and the maps."""
 
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from pstop.models.prediction.outcome import Clinical, code_clinical, note_missin
 from pstop.models.prediction.sample import Sample
 from pstop.steps.cohort import Cohort
 from pstop.steps.job import Job
+from pstop.steps.threads import worker_threads
 
 
 def check_outcome(study: Study, visits: Sequence[Visit]) -> tuple[str, ...]:
@@ -42,7 +42,7 @@ def read_sample(job: Job, cohort: Cohort, clinical: Clinical) -> tuple[Sample, t
     contrasts, ids = job.study.settings.predict.contrasts, clinical.ids
     notes = note_missing_maps(ids, {name: set(cohort.ids_with(name)) for name in contrasts})
     mask = np.zeros(cohort.grid.shape, bool)
-    with ThreadPoolExecutor(job.resources.n_cpus) as pool:
+    with worker_threads(job.resources) as pool:
         for own in pool.map(cohort.read_mask, ids):
             mask |= own
         voxels = Voxels(mask)

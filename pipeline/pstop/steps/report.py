@@ -20,8 +20,8 @@ from pstop.report.quality import QualityPages
 from pstop.report.rois import rois_section
 from pstop.report.sources import Sample, VisitRecord
 from pstop.steps.cohort import load_cohort
-from pstop.steps.first_level_maps import worker_threads
 from pstop.steps.job import Job
+from pstop.steps.threads import worker_threads
 
 _SIMULATED = "These data are simulated. The images hold planted effects, and show no real brain."
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pstop.config.arrays import Floats
 from pstop.models.group.design import DesignError, GroupDesign, Term, build_design
-from pstop.models.group.projection import Array
 from pstop.models.group.pvalues import holm
 from pstop.models.group.regions import correlate, estimate_term, match_signatures
 from pstop.steps.group_design import Designer
@@ -64,17 +64,17 @@ class RoiValues:
     names: list[str]
     is_independent: NDArray[np.bool_]
     people: list[str]
-    psc: dict[str, Array]  # by contrast
-    coverage: Array
+    psc: dict[str, Floats]  # by contrast
+    coverage: Floats
 
     @cached_property
     def _is_usable(self) -> NDArray[np.bool_]:
         return np.asarray(self.coverage >= np.median(self.coverage, axis=1, keepdims=True) / 2)
 
-    def having(self, values: Array) -> tuple[str, ...]:
+    def having(self, values: Floats) -> tuple[str, ...]:
         return tuple(self.people[i] for i in np.flatnonzero(np.isfinite(values).any(axis=0)))
 
-    def for_design(self, values: Array, design: GroupDesign) -> Array:
+    def for_design(self, values: Floats, design: GroupDesign) -> Floats:
         columns = pd.Index(self.people).get_indexer(pd.Index(design.ids))
         return np.where(self._is_usable, values, np.nan)[:, columns]
 
@@ -134,7 +134,7 @@ class RoiTables:
                         blocks.append(self._block(found) | labels)
         return _table(blocks, _CORRELATIONS)
 
-    def _signature_blocks(self, parts: dict[str, Array], design: GroupDesign) -> Iterator[Block]:
+    def _signature_blocks(self, parts: dict[str, Floats], design: GroupDesign) -> Iterator[Block]:
         for level in design.levels or (None,):
             term = design.group_mean(level) if level else design.terms[0]
             found = [self._estimate(part, design, term, level) for part in parts.values()]
@@ -146,7 +146,7 @@ class RoiTables:
             signature = np.where(np.isnan(block["p"]), np.array(None), signature)
             yield block | {"group": level, "signature": signature}
 
-    def _estimate(self, psc: Array, design: GroupDesign, term: Term, level: str | None) -> Block:
+    def _estimate(self, psc: Floats, design: GroupDesign, term: Term, level: str | None) -> Block:
         values = self._values.for_design(psc, design)
         rows = design.groups[design.levels.index(level)] if level else slice(None)
         return estimate_term(values, design, term) | {"n": np.isfinite(values[:, rows]).sum(axis=1)}

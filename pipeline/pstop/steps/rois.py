@@ -16,11 +16,11 @@ from pstop.io.results import read_result
 from pstop.io.rois import Region, default_regions, read_regions, voxels_by_label
 from pstop.io.study import Study, Visit
 from pstop.steps.cohort import Cohort, load_cohort
-from pstop.steps.first_level_maps import worker_threads
 from pstop.steps.group_design import Designer
 from pstop.steps.group_sample import Loader
 from pstop.steps.job import Job
 from pstop.steps.roi_tables import COLUMNS, RoiTables, RoiValues
+from pstop.steps.threads import worker_threads
 
 MAX_CLUSTER_REGIONS = 20  # for each contrast and term
 

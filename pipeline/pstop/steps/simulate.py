@@ -18,13 +18,13 @@ from pstop.io.simulated import TRUTH, dataset_description
 from pstop.io.writer import Writer
 from pstop.models.simulation.bold import simulate_bold
 from pstop.models.simulation.responses import PlantedResponse
-from pstop.steps.first_level_maps import worker_threads
 from pstop.steps.job import Progress, no_progress
 from pstop.steps.simulate_behavior import invent_records
 from pstop.steps.simulate_images import SPACE, Head, build_head, write_bold
 from pstop.steps.simulate_records import PREPROCESSED, Records, Scan, random_stream, write_tsv
 from pstop.steps.simulate_source import copy_records
 from pstop.steps.simulate_truth import plant_responses, with_outcome, write_truth
+from pstop.steps.threads import worker_threads
 
 _STAGING = ".simulating-"
 

@@ -9,11 +9,12 @@ from isal import igzip
 from nibabel.nifti1 import Nifti1Header
 from numpy.typing import NDArray
 
+from pstop.config.arrays import Singles
 from pstop.config.simulate import EffectSettings, SimulateSettings
 from pstop.errors import InputError
 from pstop.io.images import Grid
 from pstop.io.template import read_template, sample_nearest, voxel_positions
-from pstop.models.simulation.bold import Phantom, Singles
+from pstop.models.simulation.bold import Phantom
 
 SPACE = "MNI152NLin2009cAsym"
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from pstop.config.arrays import Floats
 from pstop.errors import InputError
-from pstop.models.learning.dbm import Floats
 
 MAX_GROUPS = 20
 

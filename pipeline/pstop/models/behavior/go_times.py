@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pstop.models.learning.dbm import Floats
+from pstop.config.arrays import Floats
 
 MIN_TRIALS = 10
 N_FOLDS = 5

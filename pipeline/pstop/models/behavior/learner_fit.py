@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pstop.config.arrays import Floats
 from pstop.config.behavior import BehaviorSettings
 from pstop.models.behavior.go_times import MIN_TRIALS
 from pstop.models.behavior.scans import GRIDS, Scanner
-from pstop.models.learning.dbm import Floats
 
 DBM_PARAMETERS = ("alpha", "prior_mean", "prior_scale")
 N_RESAMPLES = 1000

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from pstop.models.learning.dbm import Floats
+from pstop.config.arrays import Floats
 
 Statistics = dict[str, float]
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pstop.config.arrays import Floats
 from pstop.models.behavior.history import (
     PREVIOUS_OUTCOMES,
     scored_stop_trials,
@@ -19,7 +20,6 @@ from pstop.models.behavior.history import (
     with_history,
 )
 from pstop.models.behavior.mixed_fit import MixedData, MixedFit
-from pstop.models.learning.dbm import Floats
 
 MIN_PARTICIPANTS = 3
 # The fall in deviance for which a singular fit keeps its slopes. It is lenient, since dropping a

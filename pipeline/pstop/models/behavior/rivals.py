@@ -7,9 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
+from pstop.config.arrays import Floats
 from pstop.models.behavior.go_times import N_FOLDS, GoTimes
 from pstop.models.behavior.scans import GRIDS, Scanner
-from pstop.models.learning.dbm import Floats
 from pstop.models.learning.sequences import sequence_numbers
 
 _TUNED = {"dbm": "alpha", "delta": "learning_rate"}

@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from pstop.config.arrays import Floats
 from pstop.config.behavior import LearnerSettings
 from pstop.models.behavior.go_times import GoTimes
-from pstop.models.learning.dbm import Floats
 from pstop.models.learning.sequences import Sequences
 
 GRIDS: dict[str, Floats] = {

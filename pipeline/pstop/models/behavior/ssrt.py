@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from pstop.config.arrays import Floats
 from pstop.models.behavior.history import scored_stop_trials
-from pstop.models.learning.dbm import Floats
 
 _VALID_RESPONSE_RATES = (0.25, 0.75)
 _NEWTON_STEPS = 50

@@ -8,11 +8,12 @@ from itertools import accumulate, pairwise
 import numpy as np
 import pandas as pd
 
+from pstop.config.arrays import Flags, Floats
 from pstop.config.first_level import MAX_DURATION, FirstLevelSettings
 from pstop.errors import InputError, suggest
 from pstop.models.first_level.contrasts import Weights, contrast_weights
-from pstop.models.first_level.hrf import Floats, SampledResponses, sample_responses
-from pstop.models.first_level.regressors import Flags, Regressors, TrialRegressors
+from pstop.models.first_level.hrf import SampledResponses, sample_responses
+from pstop.models.first_level.regressors import Regressors, TrialRegressors
 from pstop.models.first_level.subspace import Subspace
 
 MIN_RESIDUAL_DF = 10

@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from pstop.config.arrays import Floats, Singles
 from pstop.models.first_level.design import Design, RunFrame, with_rows
-from pstop.models.first_level.hrf import Floats
 from pstop.models.first_level.noise import (
     Candidates,
     NoiseMatcher,
@@ -18,8 +18,6 @@ from pstop.models.first_level.noise import (
     effective_df,
 )
 from pstop.models.first_level.subspace import Subspace
-
-Singles = NDArray[np.float32]
 
 
 @dataclass(frozen=True)

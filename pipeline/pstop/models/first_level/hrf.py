@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from pstop.config.arrays import Floats
 
 HRF_SECONDS = 32.0
 _STEP = 0.01

@@ -10,9 +10,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from pstop.config.arrays import Flags, Floats
 from pstop.models.first_level.design import Design, RunFrame, with_rows
-from pstop.models.first_level.hrf import Floats
-from pstop.models.first_level.regressors import Flags
 
 N_LAGS = 6
 MIN_EFFECTIVE_DF = 4

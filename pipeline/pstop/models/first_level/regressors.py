@@ -4,16 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from pstop.config.arrays import Flags, Floats
 from pstop.config.first_level import FirstLevelSettings
 from pstop.config.vocabulary import OUTCOMES
 from pstop.errors import InputError, suggest
-from pstop.models.first_level.hrf import Floats
 
 TRIAL_TYPES = ("go", "stop_success", "stop_error")
-
-Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from pstop.models.first_level.hrf import Floats
+from pstop.config.arrays import Floats
 
 _TOLERANCE = 1e-7
 

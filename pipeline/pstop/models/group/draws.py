@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 from scipy import special
 from scipy.linalg import block_diag
 
+from pstop.config.arrays import Singles
 from pstop.models.group.arrangements import Scheme
 from pstop.models.group.design import GroupDesign
 from pstop.models.group.projection import Projection, orthonormalise
 from pstop.models.group.statistic import evaluate, height_of
-
-Single = NDArray[np.float32]
 
 _ROUNDING_MARGIN = 0.99
 
@@ -24,7 +23,7 @@ class Hits:
     """The voxels of one tile that pass the threshold in one batch of draws."""
 
     positions: NDArray[np.int32]  # in a flattened (draws, voxels) array
-    heights: Single
+    heights: Singles
 
 
 class TileDraws:
@@ -56,7 +55,7 @@ class _SignFlips:
             for basis, rows in zip(voxels.bases, voxels.strata, strict=True)
         ]
 
-    def draw(self, signs: Single) -> tuple[Single, Single]:
+    def draw(self, signs: Singles) -> tuple[Singles, Singles]:
         result = np.empty((len(signs), self._ends[-1]), np.float32)
         for index, (rows, products) in enumerate(zip(self._strata, self._products, strict=True)):
             start, stop = self._ends[index : index + 2]
@@ -73,8 +72,8 @@ class _Relabellings:
         self._residuals = _single(voxels.residuals.T)
         self._squares = self._residuals**2
 
-    def draw(self, orders: NDArray[np.intp]) -> tuple[Single, Single]:
-        def product(rows: Single, values: Single) -> Single:
+    def draw(self, orders: NDArray[np.intp]) -> tuple[Singles, Singles]:
+        def product(rows: Singles, values: Singles) -> Singles:
             moved = rows[:, orders].swapaxes(0, 1).reshape(-1, len(values))
             return (moved @ values).reshape(len(orders), len(rows), -1)
 
@@ -103,12 +102,12 @@ class _Screen:
         self._sums = _single(sums.T)
         self._full_limits = _single(np.where(voxels.is_testable, self._critical, 1e30))
 
-    def candidates(self, coordinates: Single, sums: Single) -> NDArray[np.intp]:
+    def candidates(self, coordinates: Singles, sums: Singles) -> NDArray[np.intp]:
         passes = np.empty((len(coordinates), coordinates.shape[2]), np.bool_)
         _flag(coordinates, self._directions, self._coordinate_costs, self._limits(sums), passes)
         return passes.ravel().nonzero()[0]
 
-    def _limits(self, sums: Single) -> Single:
+    def _limits(self, sums: Singles) -> Singles:
         """Lower where a draw leaves a stratum a smaller sum of squares than the observed one."""
         shortfall = np.maximum(self._sums - sums, 0)
         return np.asarray(self._full_limits - (self._costs * shortfall).sum(axis=1))
@@ -118,16 +117,16 @@ def _critical_f(rank: int, df: int, p: float) -> float:
     return float(special.fdtri(rank, df, 1 - max(p, 1e-12)))
 
 
-def _single(array: NDArray[Any]) -> Single:
+def _single(array: NDArray[Any]) -> Singles:
     return np.ascontiguousarray(array, np.float32)
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"contract"})
 def _flag(
-    coordinates: Single,
-    directions: Single,
-    costs: Single,
-    limits: Single,
+    coordinates: Singles,
+    directions: Singles,
+    costs: Singles,
+    limits: Singles,
     passes: NDArray[np.bool_],
 ) -> None:
     n_draws, n_coordinates, n_voxels = coordinates.shape

@@ -3,15 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from pstop.config.arrays import Floats
 from pstop.models.group.clusters import grid_neighbours
-from pstop.models.group.projection import Array
 
 MAX_PEAKS = 4
 MIN_DISTANCE_MM = 8
 
 
 def find_peaks(
-    z: Array, clusters: NDArray[np.int32], mask: NDArray[np.bool_], positions: Array
+    z: Floats, clusters: NDArray[np.int32], mask: NDArray[np.bool_], positions: Floats
 ) -> list[list[int]]:
     """For each cluster, the voxels of its peak and then of its sub-peaks, highest first.
 

@@ -12,9 +12,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from pstop.config.arrays import Floats
 from pstop.models.group.design import GroupDesign, Term
-
-Array = NDArray[np.float64]
 
 _VANISHED = 1e-8
 _MIN_STRATUM_DF = 0.25
@@ -26,24 +25,24 @@ class Projection:
 
     strata: list[slice]  # of people
     bounds: NDArray[np.int64]  # stratum s has coordinates bounds[s]:bounds[s + 1]
-    bases: list[Array]  # (voxels, coordinates, people) for each stratum
-    columns: Array  # the orthonormal design in coordinates, tested columns last
+    bases: list[Floats]  # (voxels, coordinates, people) for each stratum
+    columns: Floats  # the orthonormal design in coordinates, tested columns last
     rank: int  # the number of tested columns
-    df: Array  # (voxels, strata)
-    spreads: Array  # (voxels, strata, rank, rank): the estimate's covariance per unit variance
-    residuals: Array  # (voxels, people), under the null hypothesis, with unit sum of squares
-    scale: Array  # the length that those residuals had
-    column_length: Array  # of the last tested column, after the nuisance is taken out
+    df: Floats  # (voxels, strata)
+    spreads: Floats  # (voxels, strata, rank, rank): the estimate's covariance per unit variance
+    residuals: Floats  # (voxels, people), under the null hypothesis, with unit sum of squares
+    scale: Floats  # the length that those residuals had
+    column_length: Floats  # of the last tested column, after the nuisance is taken out
     is_testable: NDArray[np.bool_]
 
-    def coordinates(self) -> Array:
+    def coordinates(self) -> Floats:
         return _coordinates(self.bases, self.strata, self.residuals)
 
-    def sums_of_squares(self) -> Array:
+    def sums_of_squares(self) -> Floats:
         parts = [self.residuals[:, rows] for rows in self.strata]
         return np.column_stack([np.vecdot(part, part) for part in parts])
 
-    def model_residuals(self) -> Array:
+    def model_residuals(self) -> Floats:
         """What the whole model leaves, on the scale of `residuals`."""
         return _without(self.residuals, self.columns, self.bases, self.strata)
 
@@ -91,8 +90,8 @@ def project(
 
 
 def _weighted_design(
-    roots: Array, design: GroupDesign, columns: Array
-) -> tuple[list[Array], Array, Array]:
+    roots: Floats, design: GroupDesign, columns: Floats
+) -> tuple[list[Floats], Floats, Floats]:
     """For each row of root weights: the strata's bases, the orthonormal columns, their lengths."""
     bases, blocks = [], []
     sizes = np.linalg.norm(columns, axis=1)
@@ -105,7 +104,7 @@ def _weighted_design(
     return bases, orthonormal, lengths * sizes
 
 
-def orthonormalise(rows: Array) -> tuple[Array, Array]:
+def orthonormalise(rows: Floats) -> tuple[Floats, Floats]:
     """Gram-Schmidt on (sets, rows, length), and each row's length beyond the earlier ones.
 
     A row that adds nothing becomes zero, where a batched QR would invent a direction for it.
@@ -125,7 +124,7 @@ def orthonormalise(rows: Array) -> tuple[Array, Array]:
     return result, lengths
 
 
-def _for_each(arrays: Array, pattern: NDArray[np.intp]) -> Array:
+def _for_each(arrays: Floats, pattern: NDArray[np.intp]) -> Floats:
     """`arrays[pattern]`, without a copy where there is only one array."""
     shape = len(pattern), *arrays.shape[1:]
     return np.broadcast_to(arrays, shape) if len(arrays) == 1 else arrays[pattern]
@@ -139,12 +138,12 @@ def _is_covered(
     return np.asarray(np.all([is_present.mean(axis=1) >= min_coverage - 1e-9, *halves], axis=0))
 
 
-def _coordinates(bases: list[Array], strata: list[slice], values: Array) -> Array:
+def _coordinates(bases: list[Floats], strata: list[slice], values: Floats) -> Floats:
     pairs = zip(bases, strata, strict=True)
     return np.hstack([np.vecdot(basis, values[:, None, rows]) for basis, rows in pairs])
 
 
-def _without(values: Array, columns: Array, bases: list[Array], strata: list[slice]) -> Array:
+def _without(values: Floats, columns: Floats, bases: list[Floats], strata: list[slice]) -> Floats:
     """The residuals of `values` after a fit of orthonormal `columns`."""
     coordinates = _coordinates(bases, strata, values)
     fitted = _combine(np.vecdot(columns, coordinates[:, None]), columns)
@@ -152,5 +151,5 @@ def _without(values: Array, columns: Array, bases: list[Array], strata: list[sli
     return values - np.hstack([_combine(*pair) for pair in zip(parts, bases, strict=True)])
 
 
-def _combine(amounts: Array, rows: Array) -> Array:
+def _combine(amounts: Floats, rows: Floats) -> Floats:
     return np.asarray(np.einsum("vk,vkn->vn", amounts, rows))

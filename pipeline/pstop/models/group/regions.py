@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from pstop.config.arrays import Floats
 from pstop.models.group.design import GroupDesign, Term
-from pstop.models.group.projection import Array, Projection, project
+from pstop.models.group.projection import Projection, project
 from pstop.models.group.statistic import observe
 
 _CONFIDENCE = 0.95
@@ -19,7 +20,9 @@ _SIGNATURES = {
 }
 
 
-def estimate_term(values: Array, design: GroupDesign, term: Term) -> dict[str, NDArray[np.generic]]:
+def estimate_term(
+    values: Floats, design: GroupDesign, term: Term
+) -> dict[str, NDArray[np.generic]]:
     """Columns of results from (regions, people), NaN where a person has no value."""
     regions = project(values, design, term)
     found = observe(regions)
@@ -41,7 +44,7 @@ def estimate_term(values: Array, design: GroupDesign, term: Term) -> dict[str, N
     }
 
 
-def correlate(values: Array, design: GroupDesign) -> dict[str, Array]:
+def correlate(values: Floats, design: GroupDesign) -> dict[str, Floats]:
     """The partial correlation of each region with the design's last column."""
     regions = project(values, design, design.terms[-1])
     found, r = observe(regions), _partial_correlations(regions)[:, 0]
@@ -52,7 +55,7 @@ def correlate(values: Array, design: GroupDesign) -> dict[str, Array]:
     return {"r": r, "ci_low": low, "ci_high": high, "p": found.p(1)}
 
 
-def match_signatures(estimates: Array, p: Array) -> tuple[list[str], Array]:
+def match_signatures(estimates: Floats, p: Floats) -> tuple[list[str], Floats]:
     """The pattern that each row's signs fit, and the p-value of that conjunction.
 
     The columns are the go slope, the stop slope, and stop minus go. The p-values are two-sided,
@@ -72,8 +75,8 @@ def match_signatures(estimates: Array, p: Array) -> tuple[list[str], Array]:
 
 
 def _effect_size(
-    effect: Array, regions: Projection, design: GroupDesign, term: Term
-) -> tuple[Array, str]:
+    effect: Floats, regions: Projection, design: GroupDesign, term: Term
+) -> tuple[Floats, str]:
     """From sums of squares: converting a Welch statistic with its smaller df would inflate it."""
     if term.rank > 1:
         return (_partial_correlations(regions) ** 2).sum(axis=1), "partial eta squared"
@@ -83,7 +86,7 @@ def _effect_size(
     return _hedges_g(effect, regions, strata), "Hedges g"
 
 
-def _hedges_g(effect: Array, regions: Projection, strata: list[int]) -> Array:
+def _hedges_g(effect: Floats, regions: Projection, strata: list[int]) -> Floats:
     """The effect over the root of these strata's mean variance, less its small-sample bias."""
     residuals = regions.model_residuals() * regions.scale[:, None]
     sums = np.column_stack([(residuals[:, regions.strata[s]] ** 2).sum(axis=1) for s in strata])
@@ -94,7 +97,7 @@ def _hedges_g(effect: Array, regions: Projection, strata: list[int]) -> Array:
         return np.where(df > 1 + 1e-9, unbias * effect / sd, np.nan)
 
 
-def _partial_correlations(regions: Projection) -> Array:
+def _partial_correlations(regions: Projection) -> Floats:
     """With each tested column. Both it and the null model's residuals have unit length."""
     r = np.vecdot(regions.columns[:, -regions.rank :], regions.coordinates()[:, None])
     return np.where(regions.is_testable[:, None], r, np.nan)

@@ -13,11 +13,12 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from pstop.config.arrays import Floats
 from pstop.models.group.arrangements import Arrangements
 from pstop.models.group.clusters import Excursions
 from pstop.models.group.design import GroupDesign, Term
 from pstop.models.group.draws import Hits, TileDraws
-from pstop.models.group.projection import Array, Projection, project
+from pstop.models.group.projection import Projection, project
 from pstop.models.group.statistic import Observed, observe
 
 _TILE_COORDINATES = 2048  # voxels times coordinates: a batch of draws then stays in the cache
@@ -70,12 +71,12 @@ class Sample:
         p: float,
         measure: Callable[[Excursions], NDArray[Any]],
         workers: Workers,
-    ) -> Array:
+    ) -> Floats:
         """For each arrangement, the largest `measure` among the voxels with a p below `p`."""
         tiles = voxel_tiles(len(self.values), self.design)
-        maxima: list[Array] = []
+        maxima: list[Floats] = []
 
-        def largest(batch: NDArray[Any], hits: tuple[Hits, ...]) -> Array:
+        def largest(batch: NDArray[Any], hits: tuple[Hits, ...]) -> Floats:
             found = _gather(hits, tiles, len(batch))
             return found.largest(measure(found))
 

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
+from pstop.config.arrays import Floats
 from pstop.config.group import Autocorrelation
 from pstop.errors import InputError
 from pstop.models.group.clusters import Excursions, Neighbours, cluster_sizes
-from pstop.models.group.projection import Array
 
 _REACH_MM = 30  # the longest distance that is fitted, and the padding against wrap-around
 _FIELDS_PER_BATCH = 16
@@ -31,14 +31,14 @@ def equivalent_fwhm(model: Autocorrelation) -> float:
 
 
 def estimate_autocorrelation(
-    residuals: Iterable[NDArray[Any]], mask: NDArray[np.bool_], voxel_sizes: Array
+    residuals: Iterable[NDArray[Any]], mask: NDArray[np.bool_], voxel_sizes: Floats
 ) -> Autocorrelation:
     """Fit the model to standardised residual maps, which are NaN where a person has no data."""
     from scipy.optimize import least_squares  # slow to import, and seldom needed
 
     box, distances = _periodic_box(mask, voxel_sizes)
 
-    def power(values: NDArray[Any]) -> Array:
+    def power(values: NDArray[Any]) -> Floats:
         volume = np.zeros(box.shape, np.float32)
         volume[box] = values
         return np.asarray(np.abs(fft.rfftn(volume)) ** 2, np.float64)
@@ -57,7 +57,7 @@ def estimate_autocorrelation(
     # Near neighbours decide cluster sizes, and are far outnumbered by distant ones.
     weights = np.sqrt(np.bincount(shell)) / radii**1.5
 
-    def misfit(terms: Array) -> Array:
+    def misfit(terms: Floats) -> Floats:
         return np.asarray(weights * (_correlation(radii, *terms) - measured))
 
     a, b, c = least_squares(
@@ -71,14 +71,14 @@ def estimate_autocorrelation(
 def simulate_largest_clusters(
     model: Autocorrelation,
     mask: NDArray[np.bool_],
-    voxel_sizes: Array,
+    voxel_sizes: Floats,
     neighbours: Neighbours,
     *,
     threshold: float,
     draws: int,
     seed: int,
     pool: Executor,
-) -> Array:
+) -> Floats:
     """The largest cluster of |z| > threshold in each of `draws` Gaussian fields."""
     box, distances = _periodic_box(mask, voxel_sizes)
     spectrum = np.maximum(fft.fftn(_correlation(distances, model.a, model.b, model.c)).real, 0)
@@ -89,7 +89,7 @@ def simulate_largest_clusters(
         field = fft.fftn(noise * amplitudes, overwrite_x=True)[box]
         return np.stack([field.real, field.imag])
 
-    def batch(start: int) -> Array:
+    def batch(start: int) -> Floats:
         # Any unit-length mixture of independent fields is such a field too, and costs no FFT.
         rng = np.random.default_rng([seed, start])
         fields = np.concatenate([two_fields(rng) for _ in range(_FIELDS_PER_BATCH // 2)])
@@ -101,11 +101,11 @@ def simulate_largest_clusters(
     return np.concatenate(list(pool.map(batch, range(0, draws, _DRAWS_PER_BATCH))))[:draws]
 
 
-def _correlation(distances: Array, a: float, b: float, c: float) -> Array:
+def _correlation(distances: Floats, a: float, b: float, c: float) -> Floats:
     return a * np.exp(-(distances**2) / (2 * b**2)) + (1 - a) * np.exp(-distances / c)
 
 
-def _periodic_box(mask: NDArray[np.bool_], voxel_sizes: Array) -> tuple[NDArray[np.bool_], Array]:
+def _periodic_box(mask: NDArray[np.bool_], voxel_sizes: Floats) -> tuple[NDArray[np.bool_], Floats]:
     """The mask in a box with room to spare, and each voxel's distance from the box's origin."""
     indices = np.argwhere(mask)
     indices -= indices.min(axis=0)

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from pstop.models.group.projection import Array, Projection
+from pstop.config.arrays import Floats
+from pstop.models.group.projection import Projection
 
 _TABLE_STEPS = 32  # per unit of height
 _TABLE_HEIGHT = 16
@@ -25,21 +26,21 @@ _TABLE_ROWS = 64  # over 1 / df from 0 to 1
 class Observed:
     """One term at each voxel or ROI; NaN where it cannot be tested."""
 
-    effect: Array  # NaN for an F test
-    statistic: Array  # t, or F
-    df: Array  # of the error
-    height: Array  # the z of the two-sided p, exactly as the draws compute it
+    effect: Floats  # NaN for an F test
+    statistic: Floats  # t, or F
+    df: Floats  # of the error
+    height: Floats  # the z of the two-sided p, exactly as the draws compute it
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
-    def p(self, rank: int) -> Array:
+    def p(self, rank: int) -> Floats:
         """Two-sided for t."""
         f = self.statistic**2 if rank == 1 else self.statistic
         return np.asarray(special.fdtrc(rank, self.df, f), np.float64)
 
-    def z(self, rank: int) -> Array:
+    def z(self, rank: int) -> Floats:
         """The normal quantile with the tail area of t or F."""
         tail = np.minimum(self.p(rank) / (2 if rank == 1 else 1), 1 - 1e-15)
         z = -special.ndtri(tail) * (np.sign(self.statistic) if rank == 1 else 1)
@@ -71,7 +72,7 @@ def evaluate(
     coordinates: NDArray[Any],
     sums: NDArray[Any],
     wanted: NDArray[np.intp],
-    details: Array | None = None,
+    details: Floats | None = None,
 ) -> NDArray[np.float32]:
     """Signed heights at the ascending positions `wanted` in a flattened (draws, voxels) array.
 
@@ -91,7 +92,7 @@ def height_of(p: float) -> float:
 
 
 @cache
-def _height_table(rank: int) -> Array:
+def _height_table(rank: int) -> Floats:
     """Heights over 1 / df and sqrt(df log(1 + rank F / df)), in which they are almost linear."""
     df = 1 / np.linspace(1e-9, 1, _TABLE_ROWS + 1)[:, None]
     rough = np.arange(_TABLE_HEIGHT * _TABLE_STEPS + 1) / _TABLE_STEPS
@@ -104,13 +105,13 @@ def _evaluate(
     coordinates: NDArray[Any],
     sums: NDArray[Any],
     wanted: NDArray[np.intp],
-    columns: Array,
-    spreads: Array,
-    df: Array,
+    columns: Floats,
+    spreads: Floats,
+    df: Floats,
     bounds: NDArray[np.int64],
-    table: Array,
-    details: Array,
-    work: Array | None,
+    table: Floats,
+    details: Floats,
+    work: Floats | None,
 ) -> NDArray[np.float32]:
     n_voxels, n_columns, n_coordinates = columns.shape
     n_strata, rank = spreads.shape[1:3]
@@ -149,7 +150,7 @@ def _evaluate(
 
 @numba.njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
 def _welch(
-    estimate: float, variances: Array, spreads: Array, df: Array, voxel: int
+    estimate: float, variances: Floats, spreads: Floats, df: Floats, voxel: int
 ) -> tuple[float, float]:
     """The square of t, and Satterthwaite's df."""
     variance = noise = 0.0
@@ -162,7 +163,7 @@ def _welch(
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def _johansen(
-    fit: Array, variances: Array, spreads: Array, df: Array, voxel: int, work: NDArray[Any]
+    fit: Floats, variances: Floats, spreads: Floats, df: Floats, voxel: int, work: NDArray[Any]
 ) -> tuple[float, float]:
     """F for the last entries of `fit`, and its error df."""
     n_strata, rank = spreads.shape[1:3]
@@ -204,7 +205,7 @@ def _invert(work: NDArray[Any]) -> None:
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def _share(spreads: Array, voxel: int, stratum: int, work: NDArray[Any]) -> float:
+def _share(spreads: Floats, voxel: int, stratum: int, work: NDArray[Any]) -> float:
     """tr(M)² + tr(M²), for M = work[0] @ the stratum's spread."""
     size = work.shape[1]
     for i in range(size):
@@ -221,7 +222,7 @@ def _share(spreads: Array, voxel: int, stratum: int, work: NDArray[Any]) -> floa
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
-def _look_up(table: Array, wald: float, df: float) -> float:
+def _look_up(table: Floats, wald: float, df: float) -> float:
     """Bilinear interpolation, continued in a straight line beyond the table."""
     across = np.sqrt(df * np.log(1 + wald / df)) * _TABLE_STEPS
     down = _TABLE_ROWS / df

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pstop.config.arrays import Floats
 from pstop.models.group.design import GroupDesign, Term
-from pstop.models.group.projection import Array
 
 _MAX_ITERATIONS = 100
 _TOLERANCE = 1e-4
@@ -28,7 +28,7 @@ def precisions(
     return np.asarray(weights / np.maximum(weights.max(axis=1, keepdims=True), 1e-300), np.float32)
 
 
-def between_variances(values: Array, within: Array, design: GroupDesign, term: Term) -> Array:
+def between_variances(values: Floats, within: Floats, design: GroupDesign, term: Term) -> Floats:
     """REML estimates as (voxels, strata), by scoring. `within` is infinite for missing values.
 
     They are fitted without the tested term. Weights from the whole model would suit the observed
@@ -52,8 +52,8 @@ def between_variances(values: Array, within: Array, design: GroupDesign, term: T
 
 
 def _scoring_step(
-    values: Array, weights: Array, basis: Array, members: Array
-) -> tuple[Array, Array]:
+    values: Floats, weights: Floats, basis: Floats, members: Floats
+) -> tuple[Floats, Floats]:
     """The change in each stratum's variance, and that stratum's typical total variance."""
     weighted = weights[:, None, :] * basis.T
     gram = weighted @ basis
@@ -67,5 +67,5 @@ def _scoring_step(
     return score / information, np.abs(remaining @ members.T) / information
 
 
-def _membership(design: GroupDesign) -> Array:
+def _membership(design: GroupDesign) -> Floats:
     return np.repeat(np.eye(len(design.strata)), [s.stop - s.start for s in design.strata], axis=1)

@@ -10,10 +10,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+from pstop.config.arrays import Flags, Floats
 
 _FEWEST_NODES = 16
 # The error in P(stop) is below the square of the belief's highest polynomial coefficient.

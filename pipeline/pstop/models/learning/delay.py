@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from pstop.config.arrays import Floats
 from pstop.config.behavior import LearnerSettings
-from pstop.models.learning.dbm import Floats
 
 
 class DelayFilter:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pstop.config.arrays import Flags, Floats
 from pstop.config.behavior import LearnerName, LearnerSettings
-from pstop.models.learning.dbm import Flags, Floats, dbm_belief
+from pstop.models.learning.dbm import dbm_belief
 
 
 def _dynamic_belief(is_stop: Flags, settings: LearnerSettings) -> Floats:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pstop.config.arrays import Floats
 from pstop.config.behavior import LearnerSettings
 from pstop.config.vocabulary import STOP_OUTCOMES
-from pstop.models.learning.dbm import Floats
 from pstop.models.learning.delay import expected_delays
 from pstop.models.learning.learners import LEARNERS
 

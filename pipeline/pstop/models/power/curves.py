@@ -6,17 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import ncfdtr, ncfdtrinc, stdtrit
 
+from pstop.config.arrays import Floats
 from pstop.config.planning import MAX_SAMPLE_SIZE, PowerSettings
 from pstop.config.settings import Settings
 from pstop.config.vocabulary import OUTCOMES
 from pstop.errors import InputError, suggest
 from pstop.models.first_level.contrasts import contrast_weights
 from pstop.models.power.efficiency import Precision
-
-Floats = NDArray[np.float64]
 
 COLUMNS = {
     "design": "Which trial orders were assessed: random, searched or given",

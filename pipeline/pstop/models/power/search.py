@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pstop.config.arrays import Flags, Floats
 from pstop.config.planning import PowerSettings
 from pstop.config.settings import Settings
 from pstop.errors import InputError
@@ -15,8 +16,6 @@ from pstop.models.first_level.glm import contrast_variances
 from pstop.models.learning.learners import LEARNERS
 from pstop.models.power.schedule import as_schedule, random_waits, trial_onsets
 
-Flags = NDArray[np.bool_]
-Floats = NDArray[np.float64]
 Value = TypeVar("Value", bound=np.generic)
 
 # `spe` is minus `pstop` with the two kinds of stop trial pooled, as they are before anyone is run.

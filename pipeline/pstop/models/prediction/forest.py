@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
-Floats = NDArray[np.float64]
+from pstop.config.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from pstop.config.arrays import Floats
 
 HUBER_C = 1.345
 CHUNK_VALUES = 200_000  # callers pass about this many values at once, which fit in the CPU's cache

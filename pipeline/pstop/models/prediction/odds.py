@@ -3,14 +3,11 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedKFold
 
+from pstop.config.arrays import Flags, Floats
 from pstop.models.prediction.logistic import fit_logistic
 from pstop.models.prediction.scores import area_under_curve
-
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 
 ODDS_COLUMNS = (
     "intercept", "coefficient", "se", "p", "odds_ratio", "odds_ratio_low", "odds_ratio_high",

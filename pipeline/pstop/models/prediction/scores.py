@@ -10,8 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import betainc, ndtr
 from sklearn.metrics import roc_curve
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+from pstop.config.arrays import Flags, Floats
 
 Z_95 = 1.959963984540054
 # In cross-validation, a chance likeness between two people helps to predict each from the other.

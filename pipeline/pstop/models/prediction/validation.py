@@ -9,6 +9,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 from numpy.typing import NDArray
 from sklearn.model_selection import RepeatedStratifiedKFold, train_test_split
 
+from pstop.config.arrays import Floats
 from pstop.config.predict import PredictSettings
 from pstop.models.prediction.regions import search_brain
 from pstop.models.prediction.sample import Rows, Sample
@@ -16,7 +17,6 @@ from pstop.models.prediction.scores import Predictions
 from pstop.models.prediction.training import PREDICTOR_SETS, Model, Split, train_model
 
 Tick = Callable[[int, int], None]  # how much is done, of how much
-Floats = NDArray[np.float64]
 
 _IDLE_SECONDS = 20
 

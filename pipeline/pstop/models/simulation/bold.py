@@ -7,13 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pstop.config.arrays import Floats, Singles
 from pstop.config.simulate import NoiseSettings
 from pstop.models.simulation.motion import MILLIMETRES, framewise_displacement
-
-Floats = NDArray[np.float64]
-Singles = NDArray[np.float32]
 
 _FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
 _JERK_MM = 0.9

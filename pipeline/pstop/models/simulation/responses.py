@@ -5,11 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from pstop.config.arrays import Floats
 from pstop.config.simulate import EffectSettings
-
-Floats = NDArray[np.float64]
 
 _STEP = 0.02
 _HRF_SECONDS = 32

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pstop.config.arrays import Floats
 from pstop.config.planning import PolicySettings, StoppingProblem
 from pstop.models.stopping.measures import (
     Behavior,
@@ -16,7 +17,6 @@ from pstop.models.stopping.measures import (
     race_ssrt,
     run_trials,
 )
-from pstop.models.stopping.observer import Floats
 from pstop.models.stopping.policy import Policy
 from pstop.models.stopping.solver import solve
 from pstop.models.stopping.traces import mean_traces

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pstop.config.arrays import Flags, Floats
 from pstop.config.planning import PolicySettings
-from pstop.models.stopping.observer import Floats
 from pstop.models.stopping.policy import Policy
 from pstop.models.stopping.race import race
-from pstop.models.stopping.trials import Flags, Responses
+from pstop.models.stopping.trials import Responses
 
 _MAX_DELAYS = 25
 

@@ -8,9 +8,9 @@ the probability that the stop signal has already come.
 import numpy as np
 from numpy.typing import NDArray
 
+from pstop.config.arrays import Floats
 from pstop.config.planning import StoppingProblem
 
-Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 

@@ -7,17 +7,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from pstop.config.arrays import Flags, Floats
 from pstop.config.behavior import LearnerSettings
 from pstop.config.planning import ObserverSettings, RaceSettings, StoppingProblem
 from pstop.errors import InputError
 from pstop.models.learning.delay import DelayFilter
 from pstop.models.learning.sequences import Sequences
 from pstop.models.stopping.measures import mean_where
-from pstop.models.stopping.observer import Floats, Integers
+from pstop.models.stopping.observer import Integers
 from pstop.models.stopping.policy import trial_table
 from pstop.models.stopping.race import simulate_race
 from pstop.models.stopping.solver import Boundaries, solve
-from pstop.models.stopping.trials import Flags, Responses, simulate_trials
+from pstop.models.stopping.trials import Responses, simulate_trials
 
 # Seconds before the participant's mean go RT, as in the papers' task.
 _FIXED_LEADS = np.arange(6) / 10

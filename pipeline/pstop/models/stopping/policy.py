@@ -6,10 +6,11 @@ from numbers import Integral, Real
 import numpy as np
 import pandas as pd
 
+from pstop.config.arrays import Floats
 from pstop.config.planning import StoppingProblem
 from pstop.config.vocabulary import OUTCOMES
 from pstop.errors import InputError
-from pstop.models.stopping.observer import Floats, cue_belief, leads_at
+from pstop.models.stopping.observer import cue_belief, leads_at
 from pstop.models.stopping.solver import Boundaries
 from pstop.models.stopping.trials import Responses, simulate_trials
 

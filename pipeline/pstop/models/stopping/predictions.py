@@ -6,8 +6,8 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 
+from pstop.config.arrays import Floats
 from pstop.models.stopping.experiments import Experiments, mean_ssrt
-from pstop.models.stopping.observer import Floats
 from pstop.models.stopping.traces import QUANTITIES
 from pstop.models.stopping.verdicts import (
     Verdict,

@@ -6,9 +6,9 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
+from pstop.config.arrays import Floats
 from pstop.config.planning import RaceSettings
 from pstop.errors import InputError
-from pstop.models.stopping.observer import Floats
 from pstop.models.stopping.policy import MAX_SIMULATED_TRIALS, seeded, trial_table, whole_number
 from pstop.models.stopping.trials import Responses
 

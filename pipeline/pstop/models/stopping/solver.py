@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pstop.config.arrays import Floats
 from pstop.config.planning import StoppingProblem
 from pstop.models.stopping.observer import (
-    Floats,
     Integers,
     cue_belief,
     ending_costs,

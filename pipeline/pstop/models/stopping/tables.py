@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pstop.config.arrays import Floats
 from pstop.models.stopping.experiments import Experiments, Sweep, mean_ssrt
 from pstop.models.stopping.measures import inhibition_delays
-from pstop.models.stopping.observer import Floats
 from pstop.models.stopping.predictions import judge_predictions, stop_latency_shares
 from pstop.models.stopping.traces import QUANTITIES
 from pstop.models.stopping.verdicts import mean_and_error

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from pstop.config.arrays import Floats
 from pstop.config.planning import PolicySettings
 from pstop.models.stopping.measures import mean_where
-from pstop.models.stopping.observer import Floats, cue_belief, ending_costs
+from pstop.models.stopping.observer import cue_belief, ending_costs
 from pstop.models.stopping.policy import Policy
 from pstop.models.stopping.solver import action_costs, grid_position
 from pstop.models.stopping.trials import walk

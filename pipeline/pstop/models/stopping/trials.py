@@ -4,13 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pstop.config.arrays import Flags, Floats
 from pstop.config.vocabulary import OUTCOMES
-from pstop.models.stopping.observer import Floats, Integers, hazards, update_signal_belief
+from pstop.models.stopping.observer import Integers, hazards, update_signal_belief
 from pstop.models.stopping.solver import Boundaries
-
-Flags = NDArray[np.bool_]
 
 _BLOCK = 1 << 15  # trials whose state stays in the processor's cache
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pstop.models.stopping.observer import Floats
+from pstop.config.arrays import Floats
 
 CLEAR = 4.0  # standard errors by which a difference must stand out
 MIN_R_SQUARED = 0.95
