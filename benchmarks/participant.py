@@ -110,10 +110,12 @@ def time_afni(images, outputs, folder):
         command = ["3dDeconvolve", "-input", *smoothed, "-mask", mask, "-polort", -1, "-jobs", 2]
         command += ["-GOFORIT", 99, "-nobout", "-nocout", "-nofullf_atall", "-tout", "-float"]
         command += ["-bucket", f"stats{index}.nii.gz", "-num_stimts", design.shape[1]]
+        names = [name for name, weights in remaining.items() if set(weights) <= set(design)]
+        command += ["-num_glt", len(names)]
         for column in range(design.shape[1]):
             command += ["-stim_file", column + 1, f"design{index}.1D[{column}]"]
             command += ["-stim_label", column + 1, f"c{column}"]
-        for name in [name for name, weights in remaining.items() if set(weights) <= set(design)]:
+        for name in names:
             terms = (
                 f"{w:+}*c{design.columns.get_loc(key)}" for key, w in remaining.pop(name).items()
             )

@@ -73,9 +73,8 @@ def _overhead(scratch):
 
 def _two_cores(scratch):
     bids, out = _study(scratch / "many", participants=96, voxel_size=4, **ONE_RUN), scratch / "out"
-    (one, _), (two, peak_mb) = (
-        _from_scratch(out, PSTOP, bids, out, "participant", "--n-cpus", n) for n in (1, 2)
-    )
+    runs = [_from_scratch(out, PSTOP, bids, out, "participant", "--n-cpus", n) for n in (1, 2) * 3]
+    (one, _), (two, peak_mb) = min(runs[::2]), min(runs[1::2])
     shutil.rmtree(bids)
     note = f"{one / two:.2f} times as fast as one core"
     return Measurement("participant level, 96 at 4 mm, 2 cores", two, peak_mb, note=note)

@@ -23,5 +23,6 @@ def as_label(name: str) -> str:
     >>> as_label("expected_ssd")
     'expectedSsd'
     """
-    first, *rest = re.findall(r"[A-Za-z0-9]+", name) or [""]
+    words: list[str] = re.findall(r"[A-Za-z0-9]+", name)
+    first, *rest = words or [""]
     return first + "".join(word[0].upper() + word[1:] for word in rest)

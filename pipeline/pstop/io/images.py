@@ -22,7 +22,9 @@ from pstop.io.bids_names import require_content
 MAX_VOXELS = 100_000_000  # a whole head at 0.5 mm has 69 million
 MAX_VOLUMES = 20_000
 
-_READ_ERRORS = (OSError, EOFError, isal_zlib.error, HeaderDataError, WrapStructError)
+_NARROWER = {"bool": "uint8", "float64": "float32", "int64": "int32"}
+_INFLATE_ERROR = cast(type[Exception], isal_zlib.error)  # its stub calls it an instance
+_READ_ERRORS = (OSError, EOFError, _INFLATE_ERROR, HeaderDataError, WrapStructError)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,8 +98,7 @@ def stream_volumes(path: Path) -> Generator[NDArray[Any]]:
 
 def encode_image(array: NDArray[Any], grid: Grid) -> bytes:
     """The content of a `.nii.gz` file. Equal arrays give equal bytes."""
-    stored = np.uint8 if array.dtype == bool else array.dtype
-    stored = {np.dtype(np.float64): np.float32, np.dtype(np.int64): np.int32}.get(stored, stored)
+    stored = _NARROWER.get(array.dtype.name, array.dtype.name)
     header = Nifti1Header()
     header.set_data_shape(array.shape)
     header.set_data_dtype(stored)

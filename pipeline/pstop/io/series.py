@@ -48,5 +48,5 @@ class _SeriesOnDisk:
         volumes, voxels = range(self._n_volumes)[index[0]], range(self._n_voxels)[index[1]]
         block = np.empty((len(volumes), len(voxels)), np.float32)
         for row, volume in zip(block, volumes, strict=True):
-            os.preadv(self._descriptor, [row], 4 * (volume * self._n_voxels + voxels.start))
+            os.preadv(self._descriptor, [row.data], 4 * (volume * self._n_voxels + voxels.start))
         return block

@@ -69,7 +69,7 @@ def _example(sample: Sample) -> Plot:
     bottom, tall = 0.45 / height, 1 - 0.7 / height
     matrix = figure.add_axes((0.2, bottom, 0.42, tall), xlabel="Volume", title="Task regressors")
     matrix.imshow(scaled_columns(design).T, cmap="gray", aspect="auto", interpolation="nearest")
-    matrix.set_yticks(np.arange(design.shape[1]), list(design), fontsize=7)
+    matrix.set_yticks(np.arange(design.shape[1]), list(design.columns), fontsize=7)
     pairs = figure.add_axes((0.64, bottom, 0.26, tall), title="Their correlations")
     pairs.set(xticks=[], yticks=[], xlabel="In the same order")
     image = pairs.imshow(design.corr(), cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto")

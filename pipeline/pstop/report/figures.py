@@ -88,7 +88,7 @@ def draw_dots(axes: Axes, x: NDArray[Any], y: NDArray[Any], place: int, n_people
 def spread(count: int, width: float) -> NDArray[np.float64]:
     """Sideways offsets that keep dots apart, the same on every run."""
     golden = (5**0.5 - 1) / 2
-    return ((np.arange(count) * golden + 0.5) % 1 - 0.5) * width
+    return np.asarray(((np.arange(count) * golden + 0.5) % 1 - 0.5) * width)
 
 
 def _data_uri(image: Image.Image) -> str:

@@ -47,7 +47,7 @@ def _measures(sample: Sample) -> pd.DataFrame:
     ]
     groups = [sample.groups.get(record.visit.participant_id) for record in sample.fitted]
     table = pd.DataFrame(rows, columns=list(_MEASURES), dtype=float)
-    return table.dropna(axis="columns", how="all").assign(group=groups)
+    return table.dropna(axis="columns", how="all").assign(group=pd.Series(groups))
 
 
 def _draw(groups: dict[str, pd.DataFrame]) -> Figure:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pstop.config.planning import PolicySettings
-from pstop.report.blocks import PALETTE, Paragraph, Plot, Section, Table
+from pstop.report.blocks import PALETTE, Block, Paragraph, Plot, Section, Table
 from pstop.report.figures import PAGE_WIDTH
 from pstop.report.text import listed
 
@@ -50,7 +50,7 @@ def policy_section(tables: Tables, settings: PolicySettings) -> Section:
         ("motivation", "4.3", f"The cost of a stop error; C and D are {at_signal}.", _motivation),
         ("stop_timing", "4.4 C and D", "The timing of Stop, against the SSRT.", _stop_timing),
     )
-    blocks = (
+    blocks: tuple[Block, ...] = (
         Paragraph(f"Each condition has {sample}. Error bars are standard errors."),
         Table("The thesis's predictions", tables["predictions"].rename(columns=str.capitalize)),
         *(

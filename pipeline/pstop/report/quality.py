@@ -141,7 +141,9 @@ def scaled_columns(design: pd.DataFrame) -> NDArray[np.float64]:
 def _designs(record: VisitRecord) -> list[tuple[str, list[str], Picture]]:
     assert record.fit is not None
     designs = {model: task_regressors(record, model) for model in record.fit.residual_df}
-    return [(model, list(design), _design_picture(design)) for model, design in designs.items()]
+    return [
+        (model, list(design.columns), _design_picture(design)) for model, design in designs.items()
+    ]
 
 
 def _design_picture(design: pd.DataFrame) -> Picture:

@@ -1,6 +1,7 @@
 """A region's responses by group and trial type, with every participant shown."""
 
 from collections.abc import Mapping
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -83,9 +84,18 @@ def _draw_panel(axes: Axes, groups: Groups, contrasts: tuple[str, ...]) -> None:
     axes.use_sticky_edges = False
 
 
-def _add_legend(figure: Figure, groups: Groups, where: str = "upper right") -> None:
+def _add_legend(
+    figure: Figure,
+    groups: Groups,
+    where: Literal["upper right", "outside upper center"] = "upper right",
+) -> None:
     if len(groups) > 1:
         marks = [Line2D([], [], ls="", ms=4, **group_style(place)) for place in range(len(groups))]
         names = [f"{shortened(name, 18)} (n = {len(rows):,})" for name, rows in groups.items()]
-        spacing = {"borderpad": 0, "borderaxespad": 0.3, "handletextpad": 0, "columnspacing": 0.8}
+        spacing: dict[str, Any] = {
+            "borderpad": 0,
+            "borderaxespad": 0.3,
+            "handletextpad": 0,
+            "columnspacing": 0.8,
+        }
         figure.legend(marks, names, loc=where, ncols=_LEGEND_COLUMNS, **spacing)

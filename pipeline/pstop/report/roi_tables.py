@@ -107,7 +107,7 @@ class RoiTables:
             yield f"The {signature} signature held in {listed(places, limit=6)}."
 
     def _state_test(self, row: Row) -> str:
-        size = (
+        size: str = (
             f"{_interval(row, 'estimate', '95% interval ')}, " if pd.notna(row["estimate"]) else ""
         )
         return (

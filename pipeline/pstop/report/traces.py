@@ -47,7 +47,7 @@ class _Panel:
             self._series.append(Series(name, colour, "".join(f"M{at}h0" for at in points), stroke))
 
     def finish(self, label: str) -> Trace:
-        starts = np.flatnonzero(self._runs != np.append(None, self._runs[:-1]))  # type: ignore[arg-type]
+        starts = np.flatnonzero(self._runs != np.r_[[None], self._runs[:-1]])
         runs = [(int(self._x[start]), self._runs[start]) for start in starts]
         return Trace(label, number(self._low, 2), number(self._high, 2), runs, self._series)
 

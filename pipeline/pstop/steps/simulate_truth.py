@@ -28,7 +28,7 @@ def with_outcome(records: Records, settings: SimulateSettings) -> pd.DataFrame:
     if settings.outcome is None:
         return people
     shuffled = random_stream(settings.seed, "outcome").permutation(len(people))
-    order = np.lexsort([shuffled, _group_numbers(records)])
+    order = np.lexsort((shuffled, np.asarray(_group_numbers(records))))
     outcomes = np.where(np.argsort(order) % 2, "yes", "no")
     return with_column(people, settings.outcome, outcomes, "outcome")
 

@@ -90,7 +90,9 @@ class Glm:
             for solver, (first, last) in zip(self._solvers, pairwise(edges), strict=True)
         ]
         effect, variance, z, noise_sd = (np.vstack(parts) for parts in zip(*solved, strict=True))
-        parameters = np.float32([self._candidates.ar, self._candidates.ma]).repeat(counts, axis=1)
+        parameters = np.array([self._candidates.ar, self._candidates.ma], np.float32).repeat(
+            counts, axis=1
+        )
         restore = np.empty_like(order)
         restore[order] = np.arange(len(order))
         valid &= energy[restore] > 0

@@ -30,8 +30,8 @@ class Candidates:
 
     @classmethod
     def grid(cls) -> Self:
-        ar, ma = np.meshgrid(np.r_[0:0.95:0.1, 0.95], np.r_[-0.8:0.85:0.1], indexing="ij")
-        ar, ma = ar.ravel().round(2), ma.ravel().round(2)
+        axes = np.meshgrid(np.r_[0:0.95:0.1, 0.95], np.r_[-0.8:0.85:0.1], indexing="ij")
+        ar, ma = (axis.ravel().round(2) for axis in axes)
         # ar = -ma is white noise, needed once. Negative correlation is allowed only at lag 1.
         keep = (ar + ma > 0) | ((ar == 0) & (ma >= -0.3))
         return cls(ar[keep], ma[keep])
@@ -169,7 +169,7 @@ def _residual_transfer(runs: Sequence[RunFrame], task_basis: Floats) -> Floats:
     for lag in range(N_LAGS + 1):
         task_gram = sum(task_basis[r].T @ _lagged(task_basis[r], lag) for _, r in with_rows(runs))
         for run, rows in with_rows(runs):
-            kept = ~run.censored[:, None] * 1.0
+            kept = (~run.censored[:, None]).astype(float)
             basis = np.hstack([task_basis[rows], run.nuisance_basis])
             shifted = _lagged(basis, lag) * kept
             gram = basis.T @ shifted

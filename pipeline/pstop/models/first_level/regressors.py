@@ -59,7 +59,7 @@ class TrialRegressors:
         # Telling SPE from UPE takes go trials and stop trials, of either outcome.
         scarcest = min((int(self._is["go"].sum()), "go"), (int(self._stop.sum()), "stop"))
         if self._as_papers:
-            context = {"error": self._on("stop_error", self._is["stop_error"] * 1.0)}
+            context = {"error": self._on("stop_error", self._is["stop_error"].astype(float))}
             heights = {name: self._column(name) * self._modelled for name in ("spe", "upe")}
         else:
             context = self._events(TRIAL_TYPES)

@@ -57,7 +57,7 @@ def sample_spheres(
     centres = inside[:: max(1, len(inside) // (2 * limit))]
     members = centres[:, None] + offsets @ np.cumprod([1, *padded.shape[:0:-1]])[::-1]
     whole = members[padded.ravel()[members].all(axis=1)]
-    return np.searchsorted(inside, whole[:: 1 + len(whole) // limit])
+    return np.asarray(np.searchsorted(inside, whole[:: 1 + len(whole) // limit]))
 
 
 def _kernel(length: int, sd: float) -> NDArray[np.float32]:

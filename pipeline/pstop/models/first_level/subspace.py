@@ -30,7 +30,7 @@ class Subspace:
 
     @property
     def rank(self) -> int:
-        return self.basis.shape[1]
+        return int(self.basis.shape[1])
 
     def can_estimate(self, weights: Floats) -> bool:
         scaled = weights / self._scales

@@ -34,8 +34,11 @@ def run_trials(
 ) -> Responses:
     """Responses as (participants, trials); go trials if `ssd` is NaN."""
     done = policy.respond(np.full(shape[0] * shape[1], ssd, dtype=float), rng)
-    parts = (done.response_time, done.correct, done.stop_time)
-    return Responses(*(part.reshape(shape) for part in parts))
+    return Responses(
+        done.response_time.reshape(shape),
+        done.correct.reshape(shape),
+        done.stop_time.reshape(shape),
+    )
 
 
 def measure_behavior(
@@ -74,7 +77,9 @@ def race_ssrt(go_times: Floats, delays: Floats, stop_latency: float) -> Floats:
 def estimate_ssrt(go_times: Floats, delays: Floats, inhibition: Floats) -> Floats:
     """Each participant's median go RT, minus the delay at which half of the stops fail."""
     medians = [_median_step(times[~np.isnan(times)]) for times in go_times]
-    return np.array(medians) - np.array([_halfway(delays, rates) for rates in inhibition.T])
+    return np.asarray(
+        np.array(medians) - np.array([_halfway(delays, rates) for rates in inhibition.T])
+    )
 
 
 def mean_where(values: Floats, chosen: Flags | None = None) -> Floats:

@@ -21,7 +21,7 @@ def leads_at(step: int) -> Integers:
 
 def cue_belief(lead: Integers, q_d: float) -> Floats:
     """The probability given to the cue that is `lead` samples ahead."""
-    return 0.5 + 0.5 * np.tanh(lead * (0.5 * float(np.log(q_d / (1 - q_d)))))
+    return np.asarray(0.5 + 0.5 * np.tanh(lead * (0.5 * float(np.log(q_d / (1 - q_d))))))
 
 
 def pending_probabilities(problem: StoppingProblem) -> Floats:
@@ -29,7 +29,7 @@ def pending_probabilities(problem: StoppingProblem) -> Floats:
     still_to_come = problem.p_stop * (1 - 1 / problem.expected_ssd) ** np.arange(
         problem.deadline + 1
     )
-    return still_to_come / (still_to_come + 1 - problem.p_stop)
+    return np.asarray(still_to_come / (still_to_come + 1 - problem.p_stop))
 
 
 def hazards(problem: StoppingProblem) -> Floats:

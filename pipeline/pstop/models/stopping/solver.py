@@ -89,7 +89,9 @@ def grid_position(p_signal: Floats) -> tuple[Integers, Floats]:
 def _average_over_cue_sample(value: Floats, leads: Integers, q_d: float) -> Floats:
     belief = cue_belief(leads, q_d)[:, None]
     p_agrees = belief * q_d + (1 - belief) * (1 - q_d)
-    return p_agrees * value[(leads + 1) // 2] + (1 - p_agrees) * value[np.abs(leads - 1) // 2]
+    return np.asarray(
+        p_agrees * value[(leads + 1) // 2] + (1 - p_agrees) * value[np.abs(leads - 1) // 2]
+    )
 
 
 def _average_over_signal_sample(value: Floats, hazard: float, q_s: float) -> Floats:
