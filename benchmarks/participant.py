@@ -54,10 +54,13 @@ def measure(name, case, folder):
     (outputs,) = (folder / "out").glob("sub-*/")
 
     script = Path(__file__).with_name("nilearn_participant.py")
-    theirs, their_peak = time_command(sys.executable, script, func, outputs, folder / "nilearn")
     job = f"`participant`: {name}"
-    yield Measurement(job, seconds, peak, f"nilearn, {their_peak:.0f} MB", theirs, note)
-    if shutil.which("3dDeconvolve"):
+    if case.get("volumes", 0) > 1000:  # nilearn needs over 20 GB for this
+        yield Measurement(job, seconds, peak, note=note)
+    else:
+        theirs, their_peak = time_command(sys.executable, script, func, outputs, folder / "nilearn")
+        yield Measurement(job, seconds, peak, f"nilearn, {their_peak:.0f} MB", theirs, note)
+    if shutil.which("3dDeconvolve") and name in CASES:  # it needs many minutes for a large case
         yield Measurement(job, seconds, peak, "AFNI, OLS", time_afni(images, outputs, folder))
     yield Measurement(f"`api.fit_first_level`: {name}", time_api(case, func, images, outputs))
     if size > 1000:
