@@ -8,7 +8,7 @@ from pstop.errors import InputError
 from pstop.io.images import Grid
 from pstop.io.maps import Voxels
 from pstop.io.summaries import Exclusion
-from pstop.steps.cohort import load_cohort, write_exclusions
+from pstop.steps.cohort import list_exclusions, load_cohort, write_exclusions
 from tests.group.studies import GRID, Fitted
 
 EVERYWHERE = np.ones(GRID.shape, bool)
@@ -101,7 +101,8 @@ def test_sessions_are_averaged_or_differenced_and_never_independent(tmp_path):
     assert change.ids_with("upe") == ["sub-01"]
     assert change.read_person("sub-01", ["upe"], voxels)[0, 0] == 3
     assert change.read_person("sub-01", ["upe"], Voxels(mask), "variance")[0, 0] == 1
-    assert "needs both sessions" in change.exclusions["reason"].item()
+    left_out = list_exclusions(change.study, fitted.visits, imaging=True)
+    assert "needs both sessions" in left_out["reason"].item()
 
 
 def test_a_participant_on_another_grid_is_named(tmp_path):

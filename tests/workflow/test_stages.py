@@ -48,5 +48,4 @@ def test_steps_read_no_setting_or_input_that_their_stage_does_not_follow(tmp_pat
             files.clear()
             pkgutil.resolve_name(stage.step)(Job(study), visit or visits)
             unfollowed |= {(stage.name, name) for name in (keys - settings) | (files - inputs)}
-    # Loading the cohort reads the covariates only to list exclusions, which prediction ignores.
-    assert unfollowed <= {("prediction", "group.covariates")}
+    assert not unfollowed

@@ -39,7 +39,7 @@ class RoiTables:
         tests = tests.assign(term=[titles.get(term, term) for term in tests["term"]])
         self.tests = tests[tests["contrast"].isin(contrasts) & tests["group"].isna()]
         self.correlations = correlations[
-            (correlations[["contrast", "measure"]] == CORRELATED).all(axis="columns")
+            (correlations[["contrast", "measure"]] == list(CORRELATED)).all(axis="columns")
         ]
         self._signatures = read("roi_signatures")
         self._levels, self._level = maps.summary.levels, level

@@ -44,7 +44,6 @@ class Cohort:
     study: Study
     participants: pd.DataFrame
     levels: tuple[str, ...]  # empty where there are fewer than two groups
-    exclusions: pd.DataFrame
     members: dict[str, list[_Member]]
 
     @cached_property
@@ -105,14 +104,22 @@ def load_cohort(study: Study, visits: Sequence[Visit], *, imaging: bool) -> Coho
                 f"{study.out_dir} has no first-level outputs for {', '.join(lacking[:10])}. "
                 "Run the participant level first, or list them under exclude.participants."
             )
-    return _assemble(study, visits, imaging)
+    return _assemble(study, visits, read_participants(study.bids_dir), imaging, _Log())
 
 
 def write_exclusions(job: Job, visits: Sequence[Visit]) -> None:
     """List all that is left out, using the first-level fits where they exist."""
     # Without a space, any fits on disk are left from other settings.
-    table = _assemble(job.study, visits, uses_fits=job.study.space is not None).exclusions
+    table = list_exclusions(job.study, visits, imaging=job.study.space is not None)
     job.writer.write_table(job.study.outputs.table("exclusions"), table, _EXCLUSION_COLUMNS)
+
+
+def list_exclusions(study: Study, visits: Sequence[Visit], *, imaging: bool) -> pd.DataFrame:
+    log, listed = _Log(), read_participants(study.bids_dir)
+    _log_absent(study, visits, list(listed["participant_id"]), log)
+    cohort = _assemble(study, visits, listed, imaging, log)
+    _log_missing_values(study, cohort.participants, listed, log)
+    return log.table(any(visit.session for visit in visits))
 
 
 class _Log:
@@ -133,10 +140,9 @@ class _Log:
         return table.drop(columns=[] if has_sessions else ["session"]).reset_index(drop=True)
 
 
-def _assemble(study: Study, visits: Sequence[Visit], uses_fits: bool) -> Cohort:
-    log = _Log()
-    listed = read_participants(study.bids_dir)
-    _log_absent(study, visits, list(listed["participant_id"]), log)
+def _assemble(
+    study: Study, visits: Sequence[Visit], listed: pd.DataFrame, uses_fits: bool, log: _Log
+) -> Cohort:
     members = _included_visits(study, visits, uses_fits, log)
     people = pd.DataFrame({"participant_id": pd.Series(sorted(members), dtype="str")})
     people = people.merge(listed, how="left", on="participant_id")
@@ -144,9 +150,7 @@ def _assemble(study: Study, visits: Sequence[Visit], uses_fits: bool) -> Cohort:
     members = {person: members[person] for person in people["participant_id"]}
     if any(m.fit for kept in members.values() for m in kept) and "mean_fd" not in people:
         people["mean_fd"] = [_mean_fd(kept) for kept in members.values()]
-    _log_missing_values(study, people, listed, log)
-    exclusions = log.table(any(visit.session for visit in visits))
-    return Cohort(study, people, levels, exclusions, members)
+    return Cohort(study, people, levels, members)
 
 
 def _log_missing_values(

@@ -19,7 +19,7 @@ from pstop.report.prediction import prediction_section
 from pstop.report.quality import QualityPages
 from pstop.report.rois import rois_section
 from pstop.report.sources import Sample, VisitRecord
-from pstop.steps.cohort import load_cohort
+from pstop.steps.cohort import list_exclusions, load_cohort
 from pstop.steps.job import Job
 from pstop.steps.threads import worker_threads
 
@@ -65,7 +65,7 @@ def _load_sample(study: Study, visits: Sequence[Visit]) -> Sample:
         behaving.participants,
         imaged.participants if imaged else None,
         (imaged or behaving).levels,
-        (imaged or behaving).exclusions,
+        list_exclusions(study, visits, imaging=imaged is not None),
     )
 
 
