@@ -27,7 +27,7 @@ def estimate_cost(visit: Visit) -> Cost:
     box = max((math.prod(header.grid.shape) for header in headers), default=0)
     n_voxels = round(_BRAIN_SHARE * box)
     return Cost(
-        seconds=1 + 4 * box * n_volumes / _BYTES_PER_SECOND,
+        seconds=0.2 + 4 * box * n_volumes / _BYTES_PER_SECOND,
         mem_gb=(4 * n_volumes * n_voxels + working_bytes(n_volumes, n_voxels, 1)) / 1e9,
         disk_gb=4 * _N_MAPS * n_voxels / 1e9,
     )
