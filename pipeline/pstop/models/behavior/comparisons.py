@@ -11,6 +11,7 @@ from scipy import stats
 
 from pstop.config.arrays import Floats
 from pstop.errors import InputError
+from pstop.models.group.pvalues import holm
 
 MAX_GROUPS = 20
 
@@ -83,7 +84,7 @@ def _welch_tests(samples: dict[str, pd.Series]) -> Iterator[Row]:
         | (_welch_t(usable[first], usable[second]) if {first, second} <= set(usable) else {})
         for first, second in combinations(samples, 2)
     ]
-    adjusted = _holm(np.array([pair.get("p", np.nan) for pair in pairs]))
+    adjusted = holm(np.array([pair.get("p", np.nan) for pair in pairs]))
     for pair, p_holm in zip(pairs, adjusted, strict=True):
         yield pair | {"p_holm": p_holm}
 
@@ -123,14 +124,6 @@ def _welch_t(first: Floats, second: Floats) -> Row:
 
 def _varies(sample: Floats) -> bool:
     return bool(np.ptp(sample) > 1e-12 * np.abs(sample).max())
-
-
-def _holm(p_values: Floats) -> Floats:
-    order = np.argsort(p_values)  # NaN goes last, and stays NaN
-    remaining = np.isfinite(p_values).sum() - np.arange(len(order))
-    adjusted = np.empty(len(order))
-    adjusted[order] = np.maximum.accumulate(p_values[order] * remaining).clip(max=1)
-    return adjusted
 
 
 def _count_test(samples: dict[str, pd.Series], seed: int) -> Iterator[Row]:
