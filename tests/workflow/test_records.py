@@ -6,14 +6,11 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pstop.io.provenance import image_identity
 from pstop.io.records import Ledger, is_locked, locked
-from pstop.workflows.code import source_files
-from pstop.workflows.stages import FIT, GROUP_STAGES, REPORT, VISIT_STAGES
 
 FILES = st.dictionaries(st.sampled_from(["a", "b", "c", "deep/d"]), st.binary(max_size=2))
 
@@ -84,23 +81,3 @@ def test_an_image_changes_identity_with_its_time(tmp_path):
     before = image_identity(path)
     os.utime(path, ns=(0, 0))
     assert image_identity(path) != before
-
-
-def test_a_stages_code_is_all_that_an_import_graph_finds():
-    grimp = pytest.importorskip("grimp", reason="it comes with import-linter")
-    layers = ("config", "errors", "io", "models", "report", "steps")
-    graph = grimp.build_graph(*(f"pstop.{layer}" for layer in layers), cache_dir=None)
-    for imported in graph.find_modules_directly_imported_by("pstop.config.settings"):
-        graph.remove_import(importer="pstop.config.settings", imported=imported)
-    for stage in VISIT_STAGES + GROUP_STAGES:
-        found = {
-            "pstop." + ".".join(path.with_suffix("").parts).rpartition(".pstop.")[2]
-            for path in source_files(stage.module)
-        }
-        found = {name.removesuffix(".__init__") for name in found}
-        assert graph.find_upstream_modules(stage.module) <= found
-
-
-def test_templates_count_as_code_of_the_report_and_not_of_the_fit():
-    assert any(path.suffix != ".py" for path in source_files(REPORT.module))
-    assert not any("report" in path.parts[-3:] for path in source_files(FIT.module))

@@ -96,18 +96,17 @@ def test_a_file_that_a_setting_names_is_an_input(bids, finished, tmp_path):
         assert remade(bids, finished, "all", "--config", config) == {"rois", "report"}
 
 
-def test_changed_code_is_run_again(bids, finished, monkeypatch):
-    monkeypatch.setattr("pstop.workflows.basis.code_digest", lambda module: "other")
-    assert run(bids, finished, "group") == 2
-    assert remade(bids, finished, "all") == TRIALS | FITS | GROUP
+def test_a_fit_of_another_results_version_is_run_again(bids, finished):
+    path = only(finished, "sub-03*_fit.json")
+    record = json.loads(path.read_bytes())
+    record["basis"]["results_version"] += 1
+    path.write_text(json.dumps(record))
+    assert remade(bids, finished, "all") == {"sub-03 fit"}
 
 
-def test_a_new_release_refits_but_accepts_archived_fits_of_the_same_code(
-    bids, finished, monkeypatch
-):
-    monkeypatch.setattr("pstop.workflows.basis.pstop_version", lambda: "99.0")
-    assert remade(bids, finished, "group") == GROUP
-    assert remade(bids, finished, "participant") == TRIALS | FITS
+def test_a_release_with_the_same_results_refits_nothing(bids, finished, monkeypatch):
+    monkeypatch.setattr("pstop.io.provenance.pstop_version", lambda: "99.0")
+    assert remade(bids, finished, "all") == set()
 
 
 @pytest.mark.parametrize("damage", [os.remove, lambda path: os.truncate(path, 10)])

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from pstop.config.settings import Settings
-from pstop.io.provenance import OFFLINE, content_identity, image_identity, pstop_version
+from pstop.io.provenance import OFFLINE, content_identity, image_identity
 from pstop.io.records import Json
 from pstop.io.study import Study, Visit
-from pstop.workflows.code import code_digest
 from pstop.workflows.stages import ANALYSIS_TABLES, FIT, IMAGING_STAGES, TRIALS, Stage
 
 
@@ -18,8 +17,7 @@ def shared_basis(study: Study, stage: Stage) -> Json:
     """The part of a stage's basis that is the same for every visit."""
     uses_images = stage in IMAGING_STAGES or FIT in stage.after
     return {
-        "version": pstop_version(),
-        "code": code_digest(stage.module),
+        "results_version": stage.results_version,
         "task": study.task,
         "space": study.space if uses_images else None,
         "settings": _as_json(_used_settings(study.settings, stage)),
@@ -57,13 +55,14 @@ def difference(then: Json, now: Json, *, images_may_be_gone: bool = False) -> st
         return reason
     if stage := _first_changed(then["upstream"], now["upstream"]):
         return f"the results of the {stage} stage changed"
-    # Fits whose images are archived cannot be repeated, so they outlive a release that left
-    # their code as it was.
-    if then["code"] != now["code"] or (
-        then["version"] != now["version"] and not images_may_be_gone
-    ):
-        return "pstop's code changed"
+    if results_version(then) != results_version(now):
+        return "this version of pstop computes it differently"
     return None
+
+
+def results_version(basis: Json) -> int:
+    """Format 1 records state none, and hold the first version of every stage."""
+    return int(basis.get("results_version", 1))
 
 
 def _first_changed(then: Json, now: Json) -> str | None:

@@ -12,7 +12,7 @@ from pstop.io.provenance import describe_dataset, write_if_changed
 from pstop.io.records import Json
 from pstop.io.study import Study, Visit
 from pstop.io.writer import encode_json
-from pstop.workflows.basis import resolved_settings
+from pstop.workflows.basis import resolved_settings, results_version
 from pstop.workflows.failures import is_out_of_space
 from pstop.workflows.plans import Plan, Request, find_requested, plan_level, survey_study
 from pstop.workflows.runner import run_stages
@@ -94,7 +94,7 @@ def _provenance(survey: Survey) -> Json:
         "versions": versions,
         "task": survey.study.task,
         "space": survey.study.space,
-        "code": {record["stage"]: record["basis"]["code"] for record in records},
+        "results_versions": {r["stage"]: results_version(r["basis"]) for r in records},
         "seeds": {
             name: table["seed"] for name, table in settings.items() if "seed" in (table or ())
         },

@@ -20,6 +20,7 @@ class Stage:
     ignores: tuple[str, ...] = ()
     after: tuple["Stage", ...] = ()
     per_visit: bool = False
+    results_version: int = 1  # raise it when the same inputs and settings give other results
 
     @property
     def module(self) -> str:
