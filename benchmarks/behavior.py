@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import PSTOP, Measurement, time_call, time_command
+from pstop.analyses.behavior.maths.mixed_models import fit_mixed_models
 from pstop.api import behavior, learning
-from pstop.models.behavior.mixed_models import fit_mixed_models
-from tests.behavior.helpers import has_lmertest, real_trials, run_r, simulate, write_bids
+from tests.analyses.behavior.helpers import has_lmertest, real_trials, run_r, simulate, write_bids
 
 UCLA = Path(__file__).parents[2] / "shared" / "data" / "events" / "ds000030"
 

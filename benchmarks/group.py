@@ -10,10 +10,10 @@ import pandas as pd
 from scipy import ndimage
 
 from benchmarks.harness import PSTOP, Measurement, time_call, time_command
+from pstop.analyses.group.summary import GroupSummary
 from pstop.api import group_inference, simulate_study
 from pstop.config.settings import Settings
-from pstop.io.images import Grid, encode_image
-from pstop.io.maps_summary import GroupSummary
+from pstop.spaces.volume.nifti import Grid, encode_image
 
 CORES = 2
 GRID = Grid(

@@ -9,8 +9,8 @@ import pandas as pd
 from benchmarks.harness import PSTOP, Measurement, time_call, time_command
 from pstop.api import inputs
 from pstop.config.settings import Settings
-from pstop.io.bids import find_study
-from tests.inputs.helpers import (
+from pstop.study.discovery import find_study
+from tests.study.helpers import (
     MOTION,
     SPACE,
     as_events,

@@ -13,7 +13,7 @@ from nilearn.glm import compute_contrast
 from nilearn.glm.first_level import mean_scaling, run_glm
 from nilearn.maskers import NiftiMasker
 
-from pstop.models.first_level.contrasts import BUILT_IN
+from pstop.analyses.first_level.maths.contrasts import BUILT_IN
 
 
 def main(func_dir, design_dir, out_dir):

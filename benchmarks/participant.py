@@ -11,11 +11,11 @@ from isal import igzip
 
 from benchmarks.harness import PSTOP, Measurement, time_call, time_command
 from pstop import api
-from pstop.config.resources import Resources
+from pstop.analyses.first_level.maths.contrasts import BUILT_IN
+from pstop.analyses.simulation.step import simulate_study
+from pstop.common.resources import Resources
 from pstop.config.settings import Settings
-from pstop.io.images import stream_volumes
-from pstop.models.first_level.contrasts import BUILT_IN
-from pstop.steps.simulate import simulate_study
+from pstop.spaces.volume.nifti import stream_volumes
 
 ONE_RUN = {"schedule": {"runs": 1, "trials_per_run": 200}, "volumes": 184}
 CASES = {

@@ -5,10 +5,10 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks.harness import PSTOP, Measurement, time_call, time_command
+from pstop.analyses.prediction.maths.forest import grow_forest
 from pstop.api.logistic import robust_logistic
 from pstop.api.prediction import predict_outcome
-from pstop.models.prediction.forest import grow_forest
-from tests.prediction import helpers
+from tests.analyses.prediction import helpers
 
 _STUDY = """
 [simulate]

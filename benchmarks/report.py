@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 
 from benchmarks.harness import PSTOP, Measurement, time_command
+from tests.analyses.simulation.helpers import tiny_study
 from tests.report.helpers import analyse, multiply_participants
-from tests.simulation.helpers import tiny_study
 
 _REBUILD = """
 import sys

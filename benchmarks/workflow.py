@@ -4,9 +4,9 @@ import shutil
 import sys
 
 from benchmarks.harness import PSTOP, Measurement, time_command
-from pstop.config.resources import Resources
+from pstop.analyses.simulation.step import simulate_study
+from pstop.common.resources import Resources
 from pstop.config.settings import Settings
-from pstop.steps.simulate import simulate_study
 
 SMALL = {"voxel_size": 16, "schedule": {"runs": 1, "trials_per_run": 96}}
 ONE_RUN = {"volumes": 184, "schedule": {"runs": 1, "trials_per_run": 224}}
@@ -18,11 +18,11 @@ gc.disable()
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 from pathlib import Path
 from pstop.config.load import load_settings
-from pstop.config.resources import Resources
-from pstop.io.bids import find_study
-from pstop.steps.first_level import fit_participant
-from pstop.steps.job import Job
-from pstop.steps.trials import write_trials
+from pstop.common.resources import Resources
+from pstop.study.discovery import find_study
+from pstop.analyses.first_level.step import fit_participant
+from pstop.study.job import Job
+from pstop.analyses.trials.step import write_trials
 study, (visit,) = find_study(Path(sys.argv[1]), Path(sys.argv[2]), load_settings())
 job = Job(study, Resources(2, 4))
 write_trials(job, visit)

@@ -12,7 +12,7 @@ from pstop import api
 from pstop.config.load import load_settings
 from pstop.config.settings import Settings
 from pstop.workflows.cli import main
-from tests.simulation.helpers import tiny_study
+from tests.analyses.simulation.helpers import tiny_study
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -3,8 +3,8 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from tests.analyses.simulation.helpers import tiny_study
 from tests.report.helpers import GROUPS, MARKUP_SETTINGS, analyse
-from tests.simulation.helpers import tiny_study
 
 OTHER_SETTINGS = """
 first_level = { smoothing_fwhm = 0, noise = "ols", hrf_basis = [], design = "papers" }

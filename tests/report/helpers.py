@@ -5,14 +5,14 @@ import os
 import numpy as np
 import pandas as pd
 
+from pstop.analyses.behavior.step import analyse_behavior
+from pstop.analyses.report.step import build_report
+from pstop.analyses.simulation.records import write_tsv
+from pstop.common.allocation import available_resources
+from pstop.common.results import read_result
 from pstop.config.load import load_settings
-from pstop.io.allocation import available_resources
-from pstop.io.bids import find_study
-from pstop.io.results import read_result
-from pstop.steps.behavior import analyse_behavior
-from pstop.steps.job import Job
-from pstop.steps.report import build_report
-from pstop.steps.simulate_records import write_tsv
+from pstop.study.discovery import find_study
+from pstop.study.job import Job
 from pstop.workflows.cli import main
 
 GROUPS = ["<b id=x>A</b> &amp;", "_$\\b$</script>"]

@@ -6,7 +6,7 @@ import pytest
 from nibabel.affines import apply_affine
 from playwright.sync_api import expect
 
-from pstop.io.results import read_result
+from pstop.common.results import read_result
 from tests.report.helpers import GROUPS, REGION
 
 ALL_IMAGES_LOAD = "[...document.images].every(image => image.naturalWidth > 0)"

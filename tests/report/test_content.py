@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from nibabel.affines import apply_affine
 from PIL import Image
 
-from pstop.io.images import Grid
-from pstop.io.template import sample_nearest
 from pstop.report.slices import Anatomy
 from pstop.report.text import number, p_value
+from pstop.spaces.volume.nifti import Grid
+from pstop.spaces.volume.template import sample_nearest
+from tests.analyses.simulation.helpers import tiny_study
 from tests.report.helpers import analyse, multiply_participants, rebuild_report
-from tests.simulation.helpers import tiny_study
 
 
 def section(out_dir, anchor):

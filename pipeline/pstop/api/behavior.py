@@ -10,18 +10,19 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from pstop.analyses.behavior.maths import comparisons, curves, learner_fit, rivals
+from pstop.analyses.behavior.maths.comparisons import Comparison
+from pstop.analyses.behavior.maths.learner_fit import LearnerFit
+from pstop.analyses.behavior.maths.measures import participant_measures
+from pstop.analyses.behavior.maths.mixed_models import MixedModels, fit_mixed_models
+from pstop.analyses.behavior.maths.scans import Scanner
+from pstop.analyses.behavior.settings import BehaviorSettings
 from pstop.api.trial_tables import as_numbers, checked_trials
-from pstop.config.behavior import BehaviorSettings, LearnerSettings
 from pstop.config.load import validated
 from pstop.errors import InputError, suggest
-from pstop.models.behavior import comparisons, curves, learner_fit, rivals
-from pstop.models.behavior.comparisons import Comparison
-from pstop.models.behavior.learner_fit import LearnerFit
-from pstop.models.behavior.measures import participant_measures
-from pstop.models.behavior.mixed_models import MixedModels, fit_mixed_models
-from pstop.models.behavior.scans import Scanner
-from pstop.models.group.levels import ordered_levels
-from pstop.models.learning.beliefs import add_beliefs
+from pstop.learners.beliefs import add_beliefs
+from pstop.learners.settings import LearnerSettings
+from pstop.study.levels import ordered_levels
 
 Levels = Sequence[str] | None
 

@@ -10,19 +10,19 @@ import pandas as pd
 from nibabel.nifti1 import Nifti1Image
 from numpy.typing import NDArray
 
+from pstop.analyses.first_level.fit import STATS, BoldSource, Maps, fit_images
+from pstop.analyses.first_level.maths.design import Designs, RunFrame, build_designs, trial_duration
 from pstop.api.images import Image, grid_of, values_of
 from pstop.api.trial_tables import as_numbers, checked_trials
+from pstop.common.allocation import available_resources
+from pstop.common.vocabulary import STOP_OUTCOMES
 from pstop.config.load import Config, as_settings
 from pstop.config.settings import Settings
-from pstop.config.vocabulary import STOP_OUTCOMES
 from pstop.errors import InputError, suggest
-from pstop.io.allocation import available_resources
-from pstop.io.confounds import drift_regressors, read_confounds
-from pstop.io.images import Grid, Header
-from pstop.io.maps import check_grid
-from pstop.models.first_level.design import Designs, RunFrame, build_designs, trial_duration
-from pstop.models.learning.beliefs import add_beliefs
-from pstop.steps.first_level_maps import STATS, BoldSource, Maps, fit_images
+from pstop.learners.beliefs import add_beliefs
+from pstop.spaces.volume.nifti import Grid, Header
+from pstop.spaces.volume.voxels import check_grid
+from pstop.study.confounds import drift_regressors, read_confounds
 
 ConfoundSource = pd.DataFrame | str | Path | None
 

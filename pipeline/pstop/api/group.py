@@ -10,23 +10,23 @@ import pandas as pd
 from nibabel.nifti1 import Nifti1Image
 from numpy.typing import NDArray
 
+from pstop.analyses.group.design import design_table
+from pstop.analyses.group.loading import Loader
+from pstop.analyses.group.maths.design import GroupDesign, build_design
+from pstop.analyses.group.maths.inference import Search, infer
+from pstop.analyses.group.results import TermResult, power_note
+from pstop.analyses.group.settings import GroupSettings
+from pstop.analyses.group.summary import TermSummary
 from pstop.api.images import Image, grid_of, space_of, values_of
-from pstop.config.group import GroupSettings
+from pstop.common.allocation import available_resources
+from pstop.common.progress import no_progress
+from pstop.common.threads import worker_threads
 from pstop.config.load import validated
 from pstop.errors import InputError, suggest
-from pstop.io.allocation import available_resources
-from pstop.io.atlas import is_mni
-from pstop.io.images import Grid
-from pstop.io.maps import Voxels, check_grid, common_grid
-from pstop.io.maps_summary import TermSummary
-from pstop.models.group.design import GroupDesign, build_design
-from pstop.models.group.inference import Search, infer
-from pstop.models.group.levels import ordered_levels
-from pstop.steps.group_design import design_table
-from pstop.steps.group_results import TermResult, power_note
-from pstop.steps.group_sample import Loader
-from pstop.steps.job import no_progress
-from pstop.steps.threads import worker_threads
+from pstop.spaces.volume.atlas import is_mni
+from pstop.spaces.volume.nifti import Grid
+from pstop.spaces.volume.voxels import Voxels, check_grid, common_grid
+from pstop.study.levels import ordered_levels
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from nibabel.spatialimages import SpatialImage
 from numpy.typing import NDArray
 
 from pstop.errors import InputError
-from pstop.io.images import Grid, read_header, read_volume
-from pstop.io.maps import to_millimetres
+from pstop.spaces.volume.nifti import Grid, read_header, read_volume
+from pstop.spaces.volume.voxels import to_millimetres
 
 Image = SpatialImage | str | Path
 

@@ -6,14 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from pstop.config.inputs import ConfoundSettings, EventsSettings
+from pstop.analyses.check.step import CheckResult, check_study
+from pstop.analyses.trials.step import prepare_trials
 from pstop.config.load import Config, as_settings, load_settings, validated
 from pstop.errors import InputError
-from pstop.io import confounds, events, participants
-from pstop.io.bids import find_study
-from pstop.io.study import Study, Visit
-from pstop.steps.check import CheckResult, check_study
-from pstop.steps.trials import prepare_trials
+from pstop.events import reader as events
+from pstop.events.settings import EventsSettings
+from pstop.study import confounds, participants
+from pstop.study.discovery import find_study
+from pstop.study.settings import ConfoundSettings
+from pstop.study.study import Study, Visit
 
 __all__ = [
     "check_dataset", "load_settings", "read_confounds", "read_events", "read_participants",

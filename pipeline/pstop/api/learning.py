@@ -7,13 +7,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pstop.api.trial_tables import as_numbers, as_seconds, checked_trials
-from pstop.config.arrays import Floats
-from pstop.config.behavior import LearnerSettings
+from pstop.common.arrays import Floats
 from pstop.config.load import validated
 from pstop.errors import InputError
-from pstop.models.learning import beliefs
-from pstop.models.learning.dbm import dbm_belief
-from pstop.models.learning.delay import expected_delays
+from pstop.learners import beliefs
+from pstop.learners.dbm import dbm_belief
+from pstop.learners.delay import expected_delays
+from pstop.learners.settings import LearnerSettings
 
 
 def dynamic_belief(

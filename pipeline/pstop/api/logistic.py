@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pstop.analyses.prediction.maths.logistic import CHUNK_VALUES, LogisticFit, fit_logistic
+from pstop.common.allocation import available_resources
+from pstop.common.threads import worker_threads
 from pstop.errors import InputError
-from pstop.io.allocation import available_resources
-from pstop.models.prediction.logistic import CHUNK_VALUES, LogisticFit, fit_logistic
-from pstop.steps.threads import worker_threads
 
 
 def robust_logistic(x: ArrayLike, y: ArrayLike, *, n_cpus: int | None = None) -> LogisticFit:

@@ -9,26 +9,26 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pstop.config.behavior import LearnerSettings
-from pstop.config.load import validated
-from pstop.config.planning import (
+from pstop.analyses.policy.maths import participants
+from pstop.analyses.policy.maths.policy import Policy, seeded
+from pstop.analyses.policy.maths.race import Race
+from pstop.analyses.policy.maths.solver import solve
+from pstop.analyses.policy.settings import (
     ObserverSettings,
     PolicySettings,
-    PowerSettings,
     RaceSettings,
-    ScheduleSettings,
     StoppingProblem,
 )
+from pstop.analyses.power.settings import PowerSettings
+from pstop.analyses.simulation.maths import schedule
+from pstop.analyses.simulation.settings import ScheduleSettings
+from pstop.common.allocation import available_resources
+from pstop.config.load import validated
 from pstop.config.settings import Settings
-from pstop.io.allocation import available_resources
-from pstop.models.power import schedule
-from pstop.models.stopping import participants
-from pstop.models.stopping.policy import Policy, seeded
-from pstop.models.stopping.race import Race
-from pstop.models.stopping.solver import solve
+from pstop.learners.settings import LearnerSettings
 
 if TYPE_CHECKING:
-    from pstop.steps.power import PowerAnalysis
+    from pstop.analyses.power.step import PowerAnalysis
 
 
 def solve_policy(
@@ -70,7 +70,7 @@ def race_model(**keys: float) -> Race:
 
 def policy_predictions(*, n_cpus: int | None = None, **keys: Any) -> dict[str, pd.DataFrame]:
     """The tables of `pstop policy` by name, with keys of `[policy]`."""
-    from pstop.steps.policy import simulate_predictions
+    from pstop.analyses.policy.step import simulate_predictions
 
     return simulate_predictions(validated(PolicySettings, keys), available_resources(n_cpus))
 
@@ -120,7 +120,7 @@ def design_power(
 
     The result has the frames `contrasts` and `curves`, and with `search=True` the `orders`.
     """
-    from pstop.steps.power import analyse_power
+    from pstop.analyses.power.step import analyse_power
 
     settings = settings or Settings()
     power = validated(PowerSettings, settings.power.model_dump(exclude_unset=True) | keys)

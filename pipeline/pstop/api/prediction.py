@@ -9,19 +9,19 @@ import pandas as pd
 from nibabel.nifti1 import Nifti1Image
 from numpy.typing import NDArray
 
+from pstop.analyses.prediction.maths.analysis import Analysis, Result, Tables
+from pstop.analyses.prediction.maths.data import PredictionData
+from pstop.analyses.prediction.maths.outcome import code_clinical, note_missing_maps
+from pstop.analyses.prediction.outputs import COLUMNS
+from pstop.analyses.prediction.settings import PredictSettings
+from pstop.analyses.prediction.step import run_procedures
 from pstop.api.images import Image, grid_of, space_of, values_of
+from pstop.common.allocation import available_resources
+from pstop.common.progress import no_progress
 from pstop.config.load import validated
-from pstop.config.predict import PredictSettings
 from pstop.errors import InputError
-from pstop.io.allocation import available_resources
-from pstop.io.images import Grid
-from pstop.io.maps import Voxels, check_grid
-from pstop.io.prediction import COLUMNS
-from pstop.models.prediction.analysis import Analysis, Result, Tables
-from pstop.models.prediction.outcome import code_clinical, note_missing_maps
-from pstop.models.prediction.sample import Sample
-from pstop.steps.job import no_progress
-from pstop.steps.prediction import run_procedures
+from pstop.spaces.volume.nifti import Grid
+from pstop.spaces.volume.voxels import Voxels, check_grid
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def predict_outcome(
         raise InputError("`mask` holds no voxel. Give an image that is above 0 inside the brain.")
     values = _read_maps(used, clinical.ids, voxels, grid)
     covariates = clinical.covariates.to_numpy(float)
-    sample = Sample(clinical.is_case, covariates, values, voxels.mask, grid.voxel_volume)
+    sample = PredictionData(clinical.is_case, covariates, values, voxels.mask, grid.voxel_volume)
     analysis = Analysis(sample, clinical, grid.affine, settings, resources, no_progress)
     results = {
         procedure: _with_images(result, analysis, notes)

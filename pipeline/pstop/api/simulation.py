@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from pstop.analyses.simulation import step as simulate
+from pstop.common.allocation import available_resources
+from pstop.common.results import read_result
 from pstop.config.load import Config, as_settings
-from pstop.io.allocation import available_resources
-from pstop.io.results import read_result
-from pstop.io.simulated import TRUTH
-from pstop.steps import simulate
+from pstop.study.simulated import TRUTH
 
 
 def simulate_study(

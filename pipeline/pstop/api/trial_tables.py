@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pstop.config.arrays import Floats
-from pstop.config.vocabulary import OUTCOMES
+from pstop.common.arrays import Floats
+from pstop.common.vocabulary import OUTCOMES
 from pstop.errors import InputError, suggest
-from pstop.models.learning.sequences import sequence_numbers
+from pstop.learners.sequences import sequence_numbers
 
 MAX_SECONDS = 60  # a longer response time or delay is in another unit
 

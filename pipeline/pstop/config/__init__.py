@@ -1,1 +1,1 @@
-"""Frozen, validated settings."""
+"""All settings together, and reading them from presets and files."""

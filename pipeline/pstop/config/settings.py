@@ -2,16 +2,20 @@
 
 from pydantic import Field
 
-from pstop.config.behavior import BehaviorSettings, LearnerSettings
-from pstop.config.first_level import FirstLevelSettings
-from pstop.config.group import GroupSettings, RoiSettings
-from pstop.config.inputs import ConfoundSettings, EventsSettings, ExcludeSettings
-from pstop.config.planning import PolicySettings, PowerSettings
-from pstop.config.predict import PredictSettings
-from pstop.config.section import Section
-from pstop.config.simulate import SimulateSettings
+from pstop.analyses.behavior.settings import BehaviorSettings
+from pstop.analyses.first_level.settings import FirstLevelSettings
+from pstop.analyses.group.settings import GroupSettings
+from pstop.analyses.policy.settings import PolicySettings
+from pstop.analyses.power.settings import PowerSettings
+from pstop.analyses.prediction.settings import PredictSettings
+from pstop.analyses.rois.settings import RoiSettings
+from pstop.analyses.simulation.settings import SimulateSettings
+from pstop.common.section import Section
+from pstop.common.vocabulary import CONTRASTS, GROUP_CONTRASTS
 from pstop.config.slurm import SlurmSettings
-from pstop.config.vocabulary import CONTRASTS, GROUP_CONTRASTS
+from pstop.events.settings import EventsSettings
+from pstop.learners.settings import LearnerSettings
+from pstop.study.settings import ConfoundSettings, ExcludeSettings
 
 
 class Settings(Section):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from pstop.config.section import Section
+from pstop.common.section import Section
 
 
 def _as_option(text: str) -> str:

@@ -13,11 +13,11 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from pstop.io.outputs import Outputs
-from pstop.io.writer import Writer
+from pstop.common.writer import Writer
 from pstop.report.blocks import Block, Paragraph, Plot, Section, Table
 from pstop.report.figures import Picture, encode_figure
 from pstop.report.text import MISSING, number
+from pstop.study.outputs import Outputs
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _NUMERIC = re.compile(r"n/a|[<>\s]*[-+\N{MINUS SIGN}]?\.?\d(?!.*[a-z]{4}).*")  # and no long word

@@ -7,10 +7,10 @@ import numpy as np
 from nibabel.affines import apply_affine
 from numpy.typing import NDArray
 
-from pstop.config.arrays import Floats
-from pstop.io.atlas import is_mni
-from pstop.io.images import Grid
-from pstop.io.template import read_template, sample_nearest
+from pstop.common.arrays import Floats
+from pstop.spaces.volume.atlas import is_mni
+from pstop.spaces.volume.nifti import Grid
+from pstop.spaces.volume.template import read_template, sample_nearest
 
 Pixels = NDArray[np.uint8]
 

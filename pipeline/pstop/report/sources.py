@@ -5,11 +5,11 @@ from functools import cached_property
 
 import pandas as pd
 
-from pstop.io.outputs import VisitOutputs
-from pstop.io.results import read_result
-from pstop.io.study import Study, Visit
-from pstop.io.summaries import FitSummary, TrialsSummary
+from pstop.common.results import read_result
 from pstop.report.page import Link
+from pstop.study.outputs import VisitOutputs
+from pstop.study.study import Study, Visit
+from pstop.study.summaries import FitSummary, TrialsSummary
 
 EVERYONE = "All"
 SCOPES = ("session", "run", "contrast")  # the columns that narrow an exclusion
@@ -53,7 +53,7 @@ class VisitRecord:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class ReportData:
     """Everyone who was found, and those of them who entered the analyses."""
 
     study: Study

@@ -1,0 +1,253 @@
+"""The mixed models of go RT and stop errors.
+
+Every term is crossed with group. Groups are coded to sum to zero and continuous predictors are
+centred, so that a term's estimate is the groups' unweighted mean, at the other predictors' means.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pstop.analyses.behavior.maths.history import (
+    PREVIOUS_OUTCOMES,
+    scored_stop_trials,
+    timed_go_trials,
+    with_history,
+)
+from pstop.analyses.behavior.maths.mixed_fit import MixedData, MixedFit
+from pstop.common.arrays import Floats
+
+MIN_PARTICIPANTS = 3
+# The fall in deviance for which a singular fit keeps its slopes. It is lenient, since dropping a
+# slope that varies inflates false positives, and keeping one that does not costs little.
+MIN_SLOPE_GAIN = 3
+
+Row = dict[str, Any]
+
+_COLUMNS = {
+    "estimates": [
+        "model", "term", "estimate", "se", "df", "statistic", "p", "lower", "upper", "note",
+    ],
+    "tests": ["model", "term", "chi2", "df", "p", "note"],
+    "fits": ["model", "formula", "status", "n_participants", "n_trials", "centres", "note"],
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class _Model:
+    name: str
+    response: str
+    terms: dict[str, tuple[str, ...]]  # each term's columns; "a:b" is a product
+    slopes: tuple[str, ...]  # the terms that vary between participants
+    by_group: bool = True
+    differences: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def columns(self) -> list[str]:
+        return ["intercept", *(column for term in self.terms.values() for column in term)]
+
+    @property
+    def predictors(self) -> list[str]:
+        return [column for column in self.columns[1:] if ":" not in column]
+
+
+def _simple(*names: str) -> dict[str, tuple[str, ...]]:
+    return {name: (name,) for name in names}
+
+
+_NO_TRIALS = {
+    "rt": "No correct go trial has a response time",
+    "error": "No stop trial has a known outcome",
+}
+_AFTER = ("after_success", "after_error")
+_MODELS = (
+    _Model("go_rt", "rt", _simple("p_stop"), ("p_stop",)),
+    _Model("go_rt_delay", "rt", _simple("p_stop", "expected_ssd"), ("p_stop", "expected_ssd")),
+    _Model(
+        "post_stop", "rt", {"previous_outcome": _AFTER}, ("previous_outcome",),
+        differences=(("after_error", "after_success"),),
+    ),
+    _Model("previous_ssd", "rt", _simple("previous_ssd"), ("previous_ssd",)),
+    _Model("stop_error", "error", _simple("ssd", "p_stop", "ssd:p_stop"), ("ssd", "p_stop")),
+    _Model("stop_error_simple", "error", _simple("ssd", "p_stop"), (), by_group=False),
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class MixedModels:
+    """Coefficients, likelihood-ratio tests, and one row in `fits` on how each model went."""
+
+    estimates: pd.DataFrame
+    tests: pd.DataFrame
+    fits: pd.DataFrame
+
+
+def fit_mixed_models(
+    trials: pd.DataFrame,
+    levels: Sequence[str] = (),
+    progress: Callable[[int, int], None] = lambda _done, _total: None,
+) -> MixedModels:
+    """All models, from a trial table with beliefs, and with `group` if there are `levels`."""
+    tables = _model_tables(trials)
+    rows: dict[str, list[Row]] = {name: [] for name in _COLUMNS}
+    for done, model in enumerate(_MODELS):
+        progress(done, len(_MODELS))
+        for name, row in _analyse(model, tables[model.response], levels):
+            rows[name].append({"model": model.name, **row})
+    progress(len(_MODELS), len(_MODELS))
+    return MixedModels(**{name: pd.DataFrame(rows[name], columns=_COLUMNS[name]) for name in rows})
+
+
+def _model_tables(trials: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The trials for each response, with the predictors under the names that the models use."""
+    go, stops = timed_go_trials(with_history(trials)), scored_stop_trials(trials)
+    previous = go["previous_outcome"]
+    known = previous.isin(PREVIOUS_OUTCOMES)
+    go = go.assign(
+        rt=go["response_time"],
+        after_success=(previous == "stop_success").astype(float).where(known),
+        after_error=(previous == "stop_error").astype(float).where(known),
+    )
+    return {"rt": go, "error": stops.assign(ssd=stops["stop_signal_delay"])}
+
+
+class _Design:
+    """A model's columns, and after them their products with each group code in turn."""
+
+    def __init__(self, model: _Model, trials: pd.DataFrame, levels: Sequence[str]) -> None:
+        self.model = model
+        self._why_empty = _NO_TRIALS[model.response]
+        if len(trials):
+            self._why_empty = f"No trial has a value of {' and '.join(model.predictors)}"
+        trials = trials.dropna(subset=model.predictors)
+        present = set(trials["group"].unique()) if levels and model.by_group else set()
+        self.levels = [level for level in levels if level in present]
+        self.note = "Some groups have no usable trials" if present and set(levels) - present else ""
+        if len(self.levels) > 1:
+            trials = trials[trials["group"].isin(self.levels)]
+            groups = pd.Index(self.levels).get_indexer(pd.Index(trials["group"]))
+        else:
+            self.levels, groups = [], np.zeros(len(trials), np.intp)
+        n_codes = max(len(self.levels), 1)
+        self._codes = np.eye(n_codes, k=1)
+        self._codes[-1], self._codes[:, 0] = -1, 1
+        self.centres = {
+            name: trials[name].mean() for name in model.predictors if name not in _AFTER
+        }
+        columns = self._columns(trials)
+        self.data = MixedData(
+            response=trials[model.response].to_numpy(float),
+            design=np.vstack([code * columns for code in self._codes[groups].T]).T,
+            participant=pd.Categorical(trials["participant_id"].astype("str")),
+            is_binary=model.response == "error",
+        )
+
+    def _columns(self, trials: pd.DataFrame) -> Floats:
+        values = {"intercept": np.ones(len(trials))}
+        for name in self.model.predictors:
+            values[name] = trials[name].to_numpy(float) - self.centres.get(name, 0)
+        factors = [[values[part] for part in name.split(":")] for name in self.model.columns]
+        return np.array([np.prod(parts, axis=0) for parts in factors])
+
+    def indices(self, columns: Sequence[str], *, by_group: bool = False) -> list[int]:
+        names = self.model.columns
+        codes = range(1, len(self.levels)) if by_group else [0]
+        return [code * len(names) + names.index(column) for code in codes for column in columns]
+
+    def contrasts(self) -> Iterator[tuple[str, Floats]]:
+        """Each effect over all groups, in each group, and between each pair of groups."""
+        effects = dict(zip(self.model.columns, np.eye(len(self.model.columns)), strict=True))
+        effects |= {f"{a}_minus_{b}": effects[a] - effects[b] for a, b in self.model.differences}
+        codes = dict(zip(self.levels, self._codes, strict=False))
+        for name, effect in effects.items():
+            yield name, np.outer(self._codes.mean(axis=0), effect).ravel()
+            for level, code in codes.items():
+                yield f"{name}[{level}]", np.outer(code, effect).ravel()
+            for first, second in combinations(codes, 2):
+                term = f"{_with_group(name)}[{first} - {second}]"
+                yield term, np.outer(codes[first] - codes[second], effect).ravel()
+
+    def tested_terms(self) -> Iterator[tuple[str, list[int]]]:
+        for term, columns in self.model.terms.items():
+            yield term, self.indices(columns)
+        if self.levels:
+            for term, columns in {"intercept": ("intercept",), **self.model.terms}.items():
+                yield _with_group(term), self.indices(columns, by_group=True)
+
+    def formula(self, *, with_slopes: bool) -> str:
+        fixed = " + ".join(self.model.terms)
+        if self.levels:
+            fixed = f"({fixed}) * group" if len(self.model.terms) > 1 else f"{fixed} * group"
+        random = " + ".join(self.model.slopes) if with_slopes else "1"
+        return f"{self.model.response} ~ {fixed} + ({random} | participant)"
+
+    def obstacle(self) -> str | None:
+        """Why this model cannot be fitted at all."""
+        data = self.data
+        if not len(data.response):
+            return self._why_empty
+        if len(data.participant.categories) < max(MIN_PARTICIPANTS, len(self.levels) + 2):
+            return "Too few participants"
+        if np.ptp(data.response) == 0:
+            return "The response is the same on every trial"
+        if np.linalg.matrix_rank(data.design.T @ data.design) < data.design.shape[1]:
+            return "A predictor does not vary, or repeats another, in the sample or in a group"
+        return None
+
+
+def _with_group(term: str) -> str:
+    return "group" if term == "intercept" else f"{term}:group"
+
+
+def _analyse(
+    model: _Model, trials: pd.DataFrame, levels: Sequence[str]
+) -> Iterator[tuple[str, Row]]:
+    """A model's rows, each with the name of its table."""
+    design = _Design(model, trials, levels)
+    fit, status, note = _fit_or_simplify(design)
+    note = "; ".join(filter(None, [note, design.note])) or None
+    centres = [f"{name} = {mean:.6g}" for name, mean in design.centres.items() if fit]
+    yield "fits", {
+        "formula": design.formula(with_slopes=bool(fit.slopes if fit else model.slopes)),
+        "status": status,
+        "n_participants": len(design.data.participant.categories),
+        "n_trials": len(design.data.response),
+        "centres": ", ".join(centres) or None,
+        "note": note,
+    }  # fmt: skip
+    for term, weights in design.contrasts():
+        yield "estimates", {"term": term, "note": note, **(fit.estimate(weights) if fit else {})}
+    for term, columns in design.tested_terms():
+        test = fit.likelihood_ratio(columns) if fit else {}
+        failure = {"note": "A refit did not converge"}
+        yield "tests", {"term": term, "note": note, **(failure if test is None else test)}
+
+
+def _fit_or_simplify(design: _Design) -> tuple[MixedFit | None, str, str | None]:
+    """The fit, its status and a note. A singular or failed fit gives way to a random intercept.
+
+    One slope without variance is enough to make a fit singular. Where another does vary, the
+    singular fit stands: without that slope, its tests would count trials as participants.
+    """
+    if obstacle := design.obstacle():
+        return None, "not fitted", obstacle
+    model = design.model
+    slopes = design.indices([column for term in model.slopes for column in model.terms[term]])
+    fit = MixedFit(design.data, slopes)
+    status, notes = "converged", []
+    if slopes and (not fit.converged or fit.singular):
+        simpler = MixedFit(design.data, ())
+        if fit.converged and simpler.deviance - fit.deviance > MIN_SLOPE_GAIN:
+            return fit, "singular", "Singular, and kept because the random slopes improve the fit"
+        problem = "was singular" if fit.converged else "did not converge"
+        status, notes = "simplified", [f"Random intercept only: the fit with slopes {problem}"]
+        fit = simpler
+    if not fit.converged:
+        return None, "failed", "Did not converge, even with a random intercept alone"
+    if fit.singular:
+        notes.append("The variance between participants is estimated as 0")
+    return fit, status, "; ".join(notes) or None

@@ -1,0 +1,1 @@
+"""Behavioural statistics, as the report shows them."""

@@ -1,0 +1,1 @@
+"""Checks of the input, without a fit."""

@@ -1,0 +1,46 @@
+"""The time, memory and disk that a participant's fit needs, judged from image headers."""
+
+import math
+from dataclasses import dataclass
+
+from pstop.spaces.volume.nifti import read_header
+from pstop.study.study import Visit
+
+_BRAIN_SHARE = 0.3  # of the voxels in a template's box; adult masks hold about 0.22
+_INTERPRETER_BYTES = 200e6
+_BYTES_PER_SECOND = 120e6  # of inflated image, on one unhurried core
+_N_MAPS = 39
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What to expect of one fit. With less memory than this, it works through a file."""
+
+    seconds: float
+    mem_gb: float
+    disk_gb: float
+
+
+def estimate_cost(visit: Visit) -> Cost:
+    headers = [read_header(run.bold) for run in visit.runs if run.bold]
+    n_volumes = sum(header.n_volumes for header in headers)
+    box = max((math.prod(header.grid.shape) for header in headers), default=0)
+    n_voxels = round(_BRAIN_SHARE * box)
+    return Cost(
+        seconds=0.2 + 4 * box * n_volumes / _BYTES_PER_SECOND,
+        mem_gb=(4 * n_volumes * n_voxels + working_bytes(n_volumes, n_voxels, 1)) / 1e9,
+        disk_gb=4 * _N_MAPS * n_voxels / 1e9,
+    )
+
+
+def chunk_width(n_volumes: int) -> int:
+    """Voxels fitted at once. It ignores cores and memory, so that they cannot change a result."""
+    return min(8192, max(512, 8_000_000 // max(n_volumes, 1)))
+
+
+def working_bytes(n_volumes: int, n_voxels: int, n_threads: int) -> float:
+    """Memory for all but the time series: maps, whitened designs, and each thread's chunk."""
+    chunk = 4 * n_volumes * min(chunk_width(n_volumes), n_voxels)
+    volume_buffers = 60 * n_voxels
+    shared = 4 * _N_MAPS * n_voxels + 60_000 * n_volumes
+    return _INTERPRETER_BYTES + shared + n_threads * (4 * chunk + volume_buffers)

@@ -1,0 +1,196 @@
+"""From BOLD images to contrast maps, in one streamed read of each image."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import accumulate, count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pstop.analyses.first_level.cost import chunk_width, working_bytes
+from pstop.analyses.first_level.maths.design import Designs
+from pstop.analyses.first_level.maths.glm import Glm
+from pstop.analyses.first_level.series_store import Series, open_series
+from pstop.analyses.first_level.settings import FirstLevelSettings
+from pstop.common.arrays import Flags
+from pstop.common.progress import Progress, no_progress
+from pstop.common.resources import Resources
+from pstop.common.threads import worker_threads
+from pstop.errors import InputError
+from pstop.spaces.volume.nifti import Grid, Header, read_header, stream_volumes
+from pstop.spaces.volume.smoothing import MaskedSmoother, sample_spheres
+
+Extractor = Callable[[NDArray[Any]], NDArray[np.float32]]
+STATS = ("effect", "variance", "z")
+
+
+@dataclass(frozen=True)
+class BoldSource:
+    """A run's volumes, from a file or from memory."""
+
+    name: str
+    header: Header
+    volumes: Callable[[], Iterator[NDArray[Any]]]
+
+    @classmethod
+    def from_file(cls, path: Path) -> "BoldSource":
+        return cls(str(path), read_header(path), lambda: stream_volumes(path))
+
+
+@dataclass(frozen=True)
+class Maps:
+    """A participant's results, held as in-mask values until a volume is asked for."""
+
+    grid: Grid
+    mask: Flags
+    contrasts: tuple[str, ...]
+    noise: NDArray[np.float32]  # (3, voxels of the mask): SD in percent, ar, ma
+    region_noise: NDArray[np.float32]  # the same for the mean signal of some 6 mm spheres
+    _voxels: NDArray[np.intp]
+    _values: NDArray[np.float32]  # (stats, contrasts, voxels)
+
+    def volume(self, contrast: str, stat: str) -> NDArray[np.float32]:
+        flat = np.zeros(self.mask.size, np.float32)
+        flat[self._voxels] = self._values[STATS.index(stat), self.contrasts.index(contrast)]
+        return flat.reshape(self.grid.shape, order="F")
+
+
+def fit_images(
+    sources: Sequence[BoldSource],
+    brain: Flags,
+    designs: Designs,
+    settings: FirstLevelSettings,
+    resources: Resources,
+    scratch: Path | None = None,
+    progress: Progress = no_progress,
+) -> Maps:
+    """Smooth and fit the runs, which share a grid and are in the order of the designs' runs."""
+    grid = sources[0].header.grid
+    mask = _acquired(sources, brain)
+    voxels = np.flatnonzero(mask.T)
+    smoother = MaskedSmoother(mask, grid.voxel_sizes, settings.smoothing_fwhm)
+    spheres = sample_spheres(mask, grid.voxel_sizes)
+
+    def extract(volume: NDArray[Any]) -> NDArray[np.float32]:
+        # Sphere means are fitted as further voxels: power analysis needs the noise of a region.
+        smoothed = smoother(volume)
+        return np.concatenate([smoothed, smoothed[spheres].mean(axis=1)])
+
+    shape = (sum(source.header.n_volumes for source in sources), len(voxels) + len(spheres))
+    spare_bytes = resources.mem_gb * 1e9 - working_bytes(*shape, resources.n_cpus)
+    with open_series(shape, spare_bytes, scratch) as series, worker_threads(resources) as pool:
+        glm = pool.submit(Glm, designs.models, settings.noise)
+        _read_series(sources, extract, series, pool, resources.n_cpus, progress)
+        balanced = glm.result().balanced(_sample(series, len(voxels)))
+        values, noise, valid = _fit_series(balanced, series, shape, pool, progress)
+    noise, region_noise = np.split(noise, [len(voxels)], axis=1)
+    valid, valid_regions = np.split(valid, [len(voxels)])
+    if valid.mean() < 0.5:
+        raise InputError(
+            f"{sources[0].name}: most voxels in the mask are constant or have a mean near "
+            "zero, so they have no percent signal change. Give images that were not demeaned or "
+            "standardised, and their brain mask."
+        )
+    mask[np.unravel_index(voxels[~valid], mask.shape, order="F")] = False
+    noises = noise[:, valid], region_noise[:, valid_regions]
+    return Maps(grid, mask, designs.contrasts, *noises, voxels, values[..., : len(voxels)])
+
+
+def _acquired(sources: Sequence[BoldSource], brain: Flags) -> Flags:
+    """The brain without voxels outside the field of view, which hold zero or NaN."""
+    mask = np.array(brain, bool, order="F")
+    for source in sources:
+        first = source.header.scaled(next(source.volumes()))
+        mask &= np.isfinite(first) & (first != 0)
+        if not mask.any():
+            raise InputError(
+                f"{source.name} has no signal inside the brain mask that the runs share. "
+                "Check the image and the masks."
+            )
+    return mask
+
+
+class _RunReader:
+    """Several threads may drain one run: while one inflates a volume, the others smooth."""
+
+    def __init__(self, source: BoldSource, first_row: int) -> None:
+        self._source = source
+        self._first_row = first_row
+        self._volumes: Iterator[tuple[int, NDArray[Any]]] = enumerate(source.volumes())
+        self._lock = threading.Lock()
+
+    def drain(self, extract: Extractor, series: Series, tick: Callable[[], None]) -> None:
+        while numbered := self._next():
+            index, volume = numbered
+            with np.errstate(invalid="ignore", over="ignore"):
+                values = self._source.header.scaled(extract(volume))
+            if not np.isfinite(values).all():
+                raise InputError(
+                    f"{self._source.name}: volume {index + 1} has NaN or infinite values inside "
+                    "the brain mask. Preprocess the run again, or exclude the participant."
+                )
+            series[self._first_row + index] = values
+            tick()
+
+    def close(self) -> None:
+        with self._lock:
+            self._volumes = iter(())
+
+    def _next(self) -> tuple[int, NDArray[Any]] | None:
+        with self._lock:
+            return next(self._volumes, None)
+
+
+def _read_series(
+    sources: Sequence[BoldSource],
+    extract: Extractor,
+    series: Series,
+    pool: ThreadPoolExecutor,
+    n_threads: int,
+    progress: Progress,
+) -> None:
+    *first_rows, total = accumulate((source.header.n_volumes for source in sources), initial=0)
+    readers = [_RunReader(*pair) for pair in zip(sources, first_rows, strict=True)]
+    done = count(1)
+
+    def drain(reader: _RunReader) -> None:
+        with closing(reader):
+            reader.drain(extract, series, lambda: progress("Reading", next(done), total))
+
+    try:
+        # Each run gets a thread first; threads left over then help with the unfinished ones.
+        list(pool.map(drain, readers * n_threads))
+    finally:
+        for reader in readers:
+            reader.close()
+
+
+def _sample(series: Series, n_voxels: int) -> NDArray[np.float32]:
+    """Up to 2,048 voxels, in stretches from all over the mask."""
+    starts = range(0, n_voxels, max(128, -(-n_voxels // 16)))
+    return np.hstack([series[:, start : min(start + 128, n_voxels)] for start in starts])
+
+
+def _fit_series(
+    glm: Glm, series: Series, shape: tuple[int, int], pool: ThreadPoolExecutor, progress: Progress
+) -> tuple[NDArray[np.float32], NDArray[np.float32], Flags]:
+    n_volumes, n_voxels = shape
+    values = np.empty((len(STATS), len(glm.contrasts), n_voxels), np.float32)
+    noise, valid = np.empty((3, n_voxels), np.float32), np.empty(n_voxels, bool)
+    width = chunk_width(n_volumes)
+    chunks = [slice(first, first + width) for first in range(0, n_voxels, width)]
+
+    def fit(chunk: slice) -> None:
+        estimates = glm.fit(series[:, chunk])
+        for stat, target in zip(STATS, values, strict=True):
+            target[:, chunk] = getattr(estimates, stat)
+        noise[:, chunk], valid[chunk] = estimates.noise, estimates.valid
+
+    for done, _ in enumerate(pool.map(fit, chunks), start=1):
+        progress("Fitting", done, len(chunks))
+    return values, noise, valid

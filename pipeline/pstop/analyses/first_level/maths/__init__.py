@@ -1,0 +1,1 @@
+"""First-level GLMs, on arrays and tables."""

@@ -1,0 +1,213 @@
+"""Generalised least squares for both GLMs at once, in one pass over the voxels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pstop.analyses.first_level.maths.design import Design, RunFrame, with_rows
+from pstop.analyses.first_level.maths.noise import (
+    Candidates,
+    NoiseMatcher,
+    Whitener,
+    balancing_weights,
+    effective_df,
+)
+from pstop.analyses.first_level.maths.subspace import Subspace
+from pstop.common.arrays import Floats, Singles
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Results with voxels on the last axis. Everything is 0 where a voxel is not `valid`."""
+
+    effect: Singles  # (contrasts, voxels), in percent signal change
+    variance: Singles
+    z: Singles
+    noise: Singles  # (3, voxels): SD in percent, ar, ma
+    valid: NDArray[np.bool_]  # varies, and has a mean above its SD in every run
+
+
+class Glm:
+    """Designs that share their runs, prepared for every candidate noise model."""
+
+    def __init__(
+        self,
+        designs: Sequence[Design],
+        noise: Literal["arma", "ols"] = "arma",
+        run_weights: Floats | None = None,
+    ) -> None:
+        self._designs, self._noise = designs, noise
+        self._run_weights = np.ones(len(designs[0].runs)) if run_weights is None else run_weights
+        designs = [design.weighted(self._run_weights) for design in designs]
+        self.contrasts = tuple(name for design in designs for name in design.contrasts)
+        self._runs = with_rows(designs[0].runs)
+        self._candidates = Candidates.grid() if noise == "arma" else Candidates.single()
+        # All designs are solved within their joint span, so the data are projected only once.
+        task_basis = Subspace.of(np.hstack([design.space.basis for design in designs])).basis
+        self._task_basis = task_basis.astype(np.float32)
+        self._matcher = NoiseMatcher(self._candidates, designs[0].runs, task_basis)
+        self._whitened = [
+            _WhitenedRun(run, task_basis[rows], self._candidates) for run, rows in self._runs
+        ]
+        gram = np.sum([run.task_gram for run in self._whitened], axis=0)
+        self._solvers = [
+            _Solver(design, task_basis, gram, self._candidates)
+            for design in designs
+            if design.contrasts
+        ]
+        self._readout = np.concatenate([solver.readout for solver in self._solvers], axis=1)
+
+    def balanced(self, sample: Singles) -> "Glm":
+        """The model with each run weighted by its noise level in a sample of voxels.
+
+        Without this a noisy run counts as much as a quiet one, and the variance of a term that
+        rests mostly on one run is wrong.
+        """
+        if len(self._runs) == 1 or self._noise == "ols":
+            return self
+        signal, valid = self._percent_change_without_nuisance(sample)
+        weights = balancing_weights(signal[:, valid], self._designs[0].runs, self._task_basis)
+        return Glm(self._designs, self._noise, self._run_weights * weights)
+
+    def fit(self, series: Singles) -> Estimates:
+        """Fit raw signal, given as (volumes of all runs, voxels)."""
+        signal, valid = self._percent_change_without_nuisance(series)
+        residuals = self._task_basis @ (self._task_basis.T @ signal)
+        residuals -= signal
+        choice = self._matcher.choose(residuals)
+        order = np.argsort(choice.astype(np.int16), kind="stable")
+        signal = signal.take(order, axis=1, out=residuals, mode="clip")
+        counts = np.bincount(choice, minlength=len(self._candidates.ar))
+        energy, readout = self._project(signal, counts)
+
+        edges = accumulate((solver.readout.shape[1] for solver in self._solvers), initial=0)
+        solved = [
+            solver.solve(readout[first:last], energy, counts)
+            for solver, (first, last) in zip(self._solvers, pairwise(edges), strict=True)
+        ]
+        effect, variance, z, noise_sd = (np.vstack(parts) for parts in zip(*solved, strict=True))
+        parameters = np.array([self._candidates.ar, self._candidates.ma], np.float32).repeat(
+            counts, axis=1
+        )
+        restore = np.empty_like(order)
+        restore[order] = np.arange(len(order))
+        valid &= energy[restore] > 0
+        results = (effect, variance, z, np.vstack([noise_sd[0], parameters]))
+        effect, variance, z, noise = (part.take(restore, axis=1) * valid for part in results)
+        return Estimates(effect, variance, z, noise, valid)
+
+    def _percent_change_without_nuisance(
+        self, series: Singles
+    ) -> tuple[Singles, NDArray[np.bool_]]:
+        signal = np.empty(series.shape, np.float32)
+        valid = np.ones(series.shape[1], bool)
+        for (run, rows), weight in zip(self._runs, self._run_weights.tolist(), strict=True):
+            kept = ~run.censored
+            # Measuring from one volume keeps float32 precise, and a constant voxel exactly zero.
+            reference = series[rows][kept.argmax()]
+            block = np.subtract(series[rows], reference, out=signal[rows])
+            block[run.censored] = 0
+            mean = reference + (kept / kept.sum()).astype(np.float32) @ block
+            nuisance = run.nuisance_basis.astype(np.float32)
+            block -= nuisance @ (nuisance.T @ block)
+            # A percentage of a mean near zero is arbitrarily large, and would swamp an ROI.
+            valid &= mean > np.sqrt(_sum_of_squares(block) / int(kept.sum()))
+            block *= 100 * weight / np.where(valid, mean, np.inf)
+        return signal, valid
+
+    def _project(self, signal: Singles, counts: NDArray[np.intp]) -> tuple[Singles, Singles]:
+        """Whiten voxels, sorted by candidate, and give their energy and the solvers' readout."""
+        edges = pairwise(accumulate(counts.tolist(), initial=0))
+        groups = [(index, slice(*edge)) for index, edge in enumerate(edges) if counts[index]]
+        n_task, n_voxels = self._task_basis.shape[1], signal.shape[1]
+        energy, scores = np.zeros(n_voxels, np.float32), np.zeros((n_task, n_voxels), np.float32)
+        for (_, rows), run in zip(self._runs, self._whitened, strict=True):
+            block = signal[rows]
+            run.whitener.whiten(block, counts)
+            projected = _multiply_by_group(run.projector, block, groups)
+            scores += projected[:n_task]
+            energy += _sum_of_squares(block) - _sum_of_squares(projected[n_task:])
+        return energy, _multiply_by_group(self._readout, scores, groups)
+
+
+def contrast_variances(design: Design, ar: float = 0, ma: float = 0) -> dict[str, float]:
+    """Each contrast's sampling variance, under ARMA(1,1) noise of variance 1."""
+    noise, basis = Candidates.single(ar, ma), design.space.basis
+    runs = [_WhitenedRun(run, basis[rows], noise) for run, rows in with_rows(design.runs)]
+    solver = _Solver(design, basis, np.sum([run.task_gram for run in runs], axis=0), noise)
+    return dict(zip(design.contrasts, solver.unit_variances[:, 0].tolist(), strict=True))
+
+
+def t_to_z(t: Singles, df: Singles) -> Singles:
+    """The z with the same tail probability, by Hill's (1970) expansion."""
+    a = df - 0.5
+    b = 48 * a**2
+    y = a * np.log1p(t * t / df)
+    correction = (((-0.4 * y - 3.3) * y - 24) * y - 85.5) / (0.8 * y * y + 100 + b)
+    return np.asarray(np.copysign(((correction + y + 3) / b + 1) * np.sqrt(y), t))
+
+
+class _WhitenedRun:
+    """One run's columns under every candidate; arrays have candidates on the first axis."""
+
+    def __init__(self, run: RunFrame, task_basis: Floats, candidates: Candidates) -> None:
+        self.whitener = Whitener(candidates, run.censored)
+        columns = np.hstack([task_basis, run.nuisance_basis])
+        n_candidates, (n_volumes, n_columns) = len(candidates.ar), columns.shape
+        tiled = np.tile(columns, n_candidates)
+        self.whitener.whiten(tiled, np.full(n_candidates, n_columns))
+        whitened = tiled.reshape(n_volumes, n_candidates, n_columns).transpose(1, 2, 0)
+        task, nuisance = np.split(np.ascontiguousarray(whitened), [task_basis.shape[1]], axis=1)
+        nuisance = _inverse_root(nuisance @ nuisance.mT) @ nuisance
+        task = task - (task @ nuisance.mT) @ nuisance
+        self.task_gram = task @ task.mT
+        self.projector = np.concatenate([task, nuisance], axis=1, dtype=np.float32)
+
+
+class _Solver:
+    """One design's results, from scores on a task basis that contains it."""
+
+    def __init__(
+        self, design: Design, task_basis: Floats, gram: Floats, candidates: Candidates
+    ) -> None:
+        own = design.space.basis.T @ task_basis
+        root = _inverse_root(own @ gram @ own.T)
+        contrasts = design.contrasts_on_basis @ root.mT
+        orthonormal = root @ own
+        self.readout = np.concatenate([contrasts @ orthonormal, orthonormal], 1, dtype=np.float32)
+        self.unit_variances = (contrasts**2).sum(axis=2).T
+        self._residual_df = design.residual_df
+        self._effective_df = effective_df(candidates, design).astype(np.float32)
+
+    def solve(
+        self, readout: Singles, energy: Singles, counts: NDArray[np.intp]
+    ) -> tuple[Singles, Singles, Singles, Singles]:
+        """Effects, their variances, z values, and the noise SD."""
+        effect, fitted = np.split(readout, [len(self.unit_variances)])
+        # The floor is float32's resolution; it matters only for data without noise.
+        unexplained = np.maximum(energy - _sum_of_squares(fitted), 1e-7 * energy + 1e-20)
+        noise_variance = unexplained / self._residual_df
+        variance = self.unit_variances.astype(np.float32).repeat(counts, axis=1) * noise_variance
+        z = t_to_z(effect / np.sqrt(variance), self._effective_df.repeat(counts, axis=1))
+        return effect, variance, z, np.sqrt(noise_variance)
+
+
+def _multiply_by_group(
+    matrices: Singles, columns: Singles, groups: list[tuple[int, slice]]
+) -> Singles:
+    product = np.empty((matrices.shape[1], columns.shape[1]), np.float32)
+    for index, members in groups:
+        np.matmul(matrices[index], columns[:, members], out=product[:, members])
+    return product
+
+
+def _inverse_root(gram: Floats) -> Floats:
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(gram)), float)
+
+
+def _sum_of_squares(columns: Singles) -> Singles:
+    return np.asarray(np.einsum("tv,tv->v", columns, columns))

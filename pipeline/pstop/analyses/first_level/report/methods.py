@@ -1,0 +1,184 @@
+"""The methods text, from the settings and from what each participant's fit recorded."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pstop.analyses.first_level.settings import FirstLevelSettings
+from pstop.report.blocks import Block, Paragraph, Section
+from pstop.report.page import Points
+from pstop.report.sources import ReportData
+from pstop.report.text import listed, spanned
+from pstop.study.metadata import read_json
+from pstop.study.provenance import pstop_version
+from pstop.study.settings import ConfoundSettings, ExcludeSettings
+from pstop.study.summaries import FitSummary, RunSummary
+
+_HARLE_2016 = (
+    "Harlé KM, Zhang S, Ma N, Yu AJ, Paulus MP (2016). Reduced neural recruitment for Bayesian "
+    "adjustment of inhibitory control in methamphetamine dependence. Biological Psychiatry: "
+    "Cognitive Neuroscience and Neuroimaging 1:448-459."
+)
+_BASIS_NAMES = {
+    "time": "its time derivative",
+    "dispersion": "its dispersion derivative",
+    "undershoot": "a function for its undershoot",
+}
+_MOTION_NAMES = {
+    6: "six motion parameters",
+    12: "six motion parameters with their derivatives",
+    24: "six motion parameters with their derivatives and the squares of both",
+    "rotations": "three rotation parameters",
+}
+
+
+def methods_section(sample: ReportData, sections: Sequence[Section]) -> Section:
+    """A paragraph for each section that has methods, in order, and all their references."""
+    opening, *others = (list(section.methods) for section in sections if section.methods)
+    opening = [_software(sample), *opening, *_exclusion_rules(sample)]
+    blocks: list[Block] = [Paragraph(" ".join(sentences)) for sentences in (opening, *others)]
+    # Sections may word one source differently; its authors and year identify it.
+    references = {
+        reference.partition(")")[0]: reference
+        for section in sections
+        for reference in section.references
+    }
+    if references:
+        blocks.append(Points("References", tuple(sorted(references.values()))))
+    return Section("Methods", tuple(blocks))
+
+
+def first_level_methods(sample: ReportData) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The sentences, and the references that they cite."""
+    settings = sample.study.settings
+    fits = [record.fit for record in sample.fitted if record.fit]
+    runs = [run for fit in fits for run in fit.runs]
+    sentences = (
+        *_images(sample, fits, runs),
+        *_models(settings.first_level, fits),
+        *_nuisance(settings.confounds, settings.exclude, runs),
+        *_estimation(settings.first_level, fits),
+    )
+    return sentences, (_HARLE_2016,)
+
+
+def _software(sample: ReportData) -> str:
+    return f"Data of the task “{sample.study.task}” were analysed with pstop {pstop_version()}."
+
+
+def _exclusion_rules(sample: ReportData) -> Iterator[str]:
+    rules = sample.study.settings.exclude
+    limits = {
+        f"go accuracy below {100 * rules.min_go_accuracy:g}%": rules.min_go_accuracy > 0,
+        f"stop success below {100 * rules.min_stop_success:g}%": rules.min_stop_success > 0,
+        f"stop success above {100 * rules.max_stop_success:g}%": rules.max_stop_success < 1,
+    }
+    if applied := [rule for rule, is_on in limits.items() if is_on]:
+        yield f"The performance criterion for exclusion was {' or '.join(applied)}."
+
+
+def _images(sample: ReportData, fits: list[FitSummary], runs: list[RunSummary]) -> Iterator[str]:
+    counts = spanned(len(fit.runs) for fit in fits)
+    yield (
+        f"First-level models were fitted to {counts} run{'' if counts == '1' else 's'} of "
+        f"{spanned(run.n_volumes for run in runs)} volumes (TR "
+        f"{spanned(run.repetition_time for run in runs)} s) for each participant, in "
+        f"{sample.study.space} space{_preprocessing(sample.study.derivatives)}."
+    )
+    if any(run.start_time for run in runs):
+        start = spanned(run.start_time for run in runs)
+        yield f"Each volume was modelled at {start} s after the start of its acquisition."
+    fwhm = sample.study.settings.first_level.smoothing_fwhm
+    smoothed = f"smoothed within the brain mask by a Gaussian of {fwhm:g} mm FWHM"
+    yield f"Images were {smoothed if fwhm else 'not smoothed'}."
+
+
+def _preprocessing(derivatives: Path | None) -> str:
+    """Named only if the derivatives say that fMRIPrep made them."""
+    path = derivatives and derivatives / "dataset_description.json"
+    description = read_json(path) if path and path.is_file() else {}
+    makers = description.get("GeneratedBy") or [description.get("PipelineDescription")]
+    for maker in makers:
+        if isinstance(maker, dict) and str(maker.get("Name")).lower() == "fmriprep":
+            return f", after preprocessing with fMRIPrep {maker.get('Version', '')}".rstrip()
+    return ""
+
+
+def _models(settings: FirstLevelSettings, fits: list[FitSummary]) -> Iterator[str]:
+    types = "correct go trials, successful stops and failed stops"
+    errors = "the signed (SPE) and unsigned (UPE) prediction errors"
+    if settings.design == "papers":
+        yield (
+            f"As in Harlé et al. (2016), one general linear model held {types}, each scaled by "
+            f"mean P(stop) and each modulated by uncentred P(stop). A second held {errors} and an "
+            "indicator of failed stops, with no trial-type regressors."
+        )
+    else:
+        yield (
+            f"Two general linear models were adapted from Harlé et al. (2016). The first held "
+            f"{types}, and each of them modulated by mean-centred P(stop). The second held the "
+            f"same trial types, with {errors} as modulators, centred within trial type."
+        )
+    added = f" and {listed(settings.modulators)}" if settings.modulators else ""
+    yield (
+        "Both also modelled any other outcomes as events, with go response time and stop-signal "
+        f"delay (where recorded){added} as centred modulators."
+    )
+    duration = spanned((fit.duration or 0 for fit in fits), "{:.3g}")
+    shape = "impulses" if duration == "0" else f"boxcars of {duration} s"
+    extra = listed(_BASIS_NAMES[name] for name in settings.hrf_basis)
+    yield (
+        f"Trials were {shape}, convolved with SPM's double-gamma haemodynamic response"
+        + (f"; the event regressors also had {extra}." if extra else ".")
+    )
+
+
+def _nuisance(
+    settings: ConfoundSettings, rules: ExcludeSettings, runs: list[RunSummary]
+) -> Iterator[str]:
+    terms = ["a baseline", *([_MOTION_NAMES[settings.motion]] if settings.motion else [])]
+    if settings.acompcor:
+        used = spanned(_count(run, r"[acw]_?comp_?cor") for run in runs)
+        masks = "combined" if settings.acompcor_mask == "combined" else "separate"
+        terms.append(f"{used} aCompCor components ({masks} white-matter and CSF masks)")
+    terms += settings.columns
+    if settings.drift == "linear":
+        terms.append("a linear drift")
+    elif any(_count(run, "cosine") for run in runs):
+        is_own = not any(_count(run, r".*comp_?cor") for run in runs)
+        cut_off = f"cosines for a {settings.high_pass:g} s high-pass filter"
+        terms.append(cut_off if is_own else "fMRIPrep's cosine drift terms")
+    yield f"Each run had its own nuisance regressors: {'; '.join(terms)}."
+    kinds = {
+        "non-steady-state volumes": settings.censor_non_steady,
+        f"volumes with framewise displacement above {settings.censor_fd:g} mm": settings.censor_fd,
+    }
+    if censored := listed(kind for kind, is_on in kinds.items() if is_on):
+        share = sum(run.n_censored for run in runs) / sum(run.n_volumes for run in runs)
+        yield (
+            f"{censored[0].upper()}{censored[1:]} were censored ({share:.1%} of the fitted runs' "
+            f"volumes), and runs with over {100 * rules.max_censored:g}% censored were excluded."
+        )
+
+
+def _estimation(settings: FirstLevelSettings, fits: list[FitSummary]) -> Iterator[str]:
+    method = {
+        "arma": "generalised least squares, with a voxelwise ARMA(1,1) noise model corrected for "
+        "the bias that the design puts into residual autocorrelation",
+        "ols": "ordinary least squares",
+    }[settings.noise]
+    pooled = any(len(fit.runs) > 1 for fit in fits)
+    start = "Runs shared the task effects in one fit" if pooled else "The models were fitted"
+    yield f"{start} by {method}."
+    yield (
+        "Effects are in percent signal change: the peak response to one isolated trial, relative "
+        "to the voxel's mean. Slopes are per unit of the modulator. A contrast needed at least "
+        f"{settings.min_trials} trials of each type that it uses."
+    )
+    for name, weights in settings.contrasts.items():
+        terms = listed((f"{regressor} by {weight:g}" for regressor, weight in weights.items()), 99)
+        yield f"The contrast {name} weighted {terms}."
+
+
+def _count(run: RunSummary, pattern: str) -> int:
+    return sum(bool(re.match(pattern, name, re.IGNORECASE)) for name in run.confounds)

@@ -1,0 +1,146 @@
+"""Everything about a participant's fit that can be settled without reading a voxel."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pstop.analyses.first_level.maths.design import Designs, RunFrame, build_designs, trial_duration
+from pstop.errors import InputError
+from pstop.events.reader import copied_runs
+from pstop.spaces.volume.nifti import Header, read_header
+from pstop.study.confounds import Confounds, read_confounds
+from pstop.study.metadata import read_timing
+from pstop.study.study import Run, Study, Visit
+from pstop.study.summaries import Exclusion, RunSummary
+
+
+@dataclass(frozen=True)
+class ScannedRun:
+    """A run whose image, mask, timing and confounds were found and agree."""
+
+    bold: Path
+    mask: Path
+    header: Header
+    confounds: Confounds
+    frame: RunFrame
+    notes: tuple[str, ...]
+
+    @property
+    def summary(self) -> RunSummary:
+        return RunSummary(
+            run=self.frame.label,
+            repetition_time=self.frame.repetition_time,
+            start_time=self.frame.start_time,
+            n_volumes=self.header.n_volumes,
+            n_censored=int(self.frame.censored.sum()),
+            mean_fd=mean_displacement([self]),
+            confounds=tuple(self.frame.confounds.columns),
+        )
+
+
+@dataclass(frozen=True)
+class FitPlan:
+    """The runs to fit and their designs; there are no designs when no run is usable."""
+
+    runs: tuple[ScannedRun, ...]
+    rejected: tuple[ScannedRun, ...]  # over the motion limit
+    designs: Designs | None
+    duration: float | None
+    notes: tuple[str, ...]
+    exclusions: tuple[Exclusion, ...]
+
+
+def plan_fit(
+    study: Study, visit: Visit, trials: pd.DataFrame, median_duration: float | None
+) -> FitPlan:
+    """Read headers and confounds, leave out absent and restless runs, and build the designs."""
+    # The trials step lists a copy. Nothing tells which scan the events belong to, so both go.
+    copies = copied_runs(visit, trials)
+    suspect = {*copies, *copies.values()}
+    runs, rejected, exclusions = _sort_runs(study, visit, set(trials["run"]) - suspect)
+    reason = "its events equal those of another run, and may belong to that scan"
+    exclusions += [Exclusion(run=label, reason=reason) for label in dict.fromkeys(copies.values())]
+    if not runs:
+        exclusions.append(Exclusion(reason="no run is left to fit"))
+        return FitPlan((), tuple(rejected), None, None, (), tuple(exclusions))
+    for run in runs[1:]:
+        _require_grid(run.bold, run.header, runs[0])
+    settings = study.settings.first_level
+    try:
+        duration = trial_duration(settings, median_duration)
+        designs = build_designs(trials, [run.frame for run in runs], settings, duration)
+    except InputError as error:
+        events = ", ".join(str(run.events) for run in visit.runs if run.events)
+        raise InputError(f"{events}: {error}") from None
+    exclusions += [Exclusion(contrast=name, reason=why) for name, why in designs.missing.items()]
+    if not designs.contrasts:
+        exclusions.append(Exclusion(reason="no contrast can be estimated"))
+    notes = [f"Run {run.frame.label}: {note}" for run in runs for note in run.notes]
+    return FitPlan(
+        tuple(runs), tuple(rejected), designs, duration, (*notes, *designs.notes), tuple(exclusions)
+    )
+
+
+def mean_displacement(runs: list[ScannedRun] | tuple[ScannedRun, ...]) -> float | None:
+    """Mean framewise displacement in mm, over the volumes that have one."""
+    traces = (run.confounds.framewise_displacement for run in runs)
+    values = np.concatenate([[], *(trace for trace in traces if trace is not None)])
+    return float(np.nanmean(values)) if np.isfinite(values).any() else None
+
+
+def _sort_runs(
+    study: Study, visit: Visit, with_trials: set[str]
+) -> tuple[list[ScannedRun], list[ScannedRun], list[Exclusion]]:
+    usable, rejected, exclusions = [], [], []
+    limit = study.settings.exclude.max_censored
+    for run in visit.runs:
+        if run.label not in with_trials:  # the trials step has listed it
+            continue
+        if run.bold is None:
+            exclusions.append(Exclusion(run=run.label, reason="no preprocessed BOLD image"))
+            continue
+        scanned = _read_run(study, run, run.bold)
+        share = scanned.frame.censored.mean()
+        if share > limit or share == 1:
+            reason = f"{share:.1%} of volumes are censored; the limit is {limit:.0%}"
+            exclusions.append(Exclusion(run=run.label, reason=reason))
+            rejected.append(scanned)
+        else:
+            usable.append(scanned)
+    return usable, rejected, exclusions
+
+
+def _read_run(study: Study, run: Run, bold: Path) -> ScannedRun:
+    if run.mask is None or run.confounds is None:
+        lacking = "desc-brain_mask.nii.gz" if run.mask is None else "desc-confounds_timeseries.tsv"
+        raise InputError(
+            f"{bold} has no matching *_{lacking}. Copy that file from fMRIPrep's output, "
+            "or list the participant under exclude.participants."
+        )
+    header, timing = read_header(bold), read_timing(run)
+    confounds = read_confounds(
+        run.confounds,
+        study.settings.confounds,
+        n_volumes=header.n_volumes,
+        repetition_time=timing.repetition_time,
+    )
+    frame = RunFrame(
+        run.label,
+        timing.repetition_time,
+        timing.start_time,
+        confounds.regressors,
+        confounds.censored,
+    )
+    scanned = ScannedRun(bold, run.mask, header, confounds, frame, timing.notes + confounds.notes)
+    _require_grid(run.mask, read_header(run.mask), scanned)
+    return scanned
+
+
+def _require_grid(path: Path, header: Header, reference: ScannedRun) -> None:
+    if not header.grid.matches(reference.header.grid):
+        raise InputError(
+            f"{path} has {header.grid}, but {reference.bold} has {reference.header.grid}. "
+            "Resample them to one grid, as fMRIPrep does when its output space has a resolution."
+        )

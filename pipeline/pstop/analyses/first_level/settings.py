@@ -1,0 +1,40 @@
+"""Settings for the first-level GLMs."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from pstop.common.section import Section
+from pstop.common.vocabulary import CONTRASTS, as_label
+
+MAX_DURATION = 10.0
+
+ContrastName = Annotated[str, Field(pattern=r"^[A-Za-z0-9]+$")]
+
+
+class FirstLevelSettings(Section):
+    """The design and noise model of one participant."""
+
+    duration: Annotated[float, Field(ge=0, le=MAX_DURATION)] | None = None
+    smoothing_fwhm: Annotated[float, Field(ge=0, le=30)] = 4
+    hrf_basis: tuple[Literal["time", "dispersion", "undershoot"], ...] = ("time", "dispersion")
+    noise: Literal["arma", "ols"] = "arma"
+    design: Literal["default", "papers"] = "default"
+    min_trials: Annotated[int, Field(ge=1)] = 5
+    modulators: tuple[str, ...] = ()
+    contrasts: dict[ContrastName, dict[str, float]] = {}  # noqa: RUF012 (pydantic copies it)
+
+    @property
+    def added_contrasts(self) -> tuple[str, ...]:
+        """The names of the maps that these settings add to the built-in ones."""
+        return (*map(as_label, self.modulators), *self.contrasts)
+
+    @model_validator(mode="after")
+    def _names_are_distinct(self) -> Self:
+        # Compared without case, since some file systems ignore it.
+        taken = {"", *map(str.casefold, CONTRASTS)}
+        for name in self.added_contrasts:
+            if name.casefold() in taken:
+                raise ValueError(f"the contrast name {name!r} is taken; rename or remove it")
+            taken.add(name.casefold())
+        return self

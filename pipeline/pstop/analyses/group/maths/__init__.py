@@ -1,0 +1,1 @@
+"""Group inference on maps, on arrays and tables."""

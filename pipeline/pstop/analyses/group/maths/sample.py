@@ -1,0 +1,136 @@
+"""A design with its maps, worked through in tiles of voxels and batches of draws.
+
+Tiles and batches have sizes that follow from the data alone. Cores and memory decide only how
+many are in hand at once, so they cannot change a result, even by rounding.
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pstop.analyses.group.maths.arrangements import Arrangements
+from pstop.analyses.group.maths.clusters import Excursions
+from pstop.analyses.group.maths.design import GroupDesign, Term
+from pstop.analyses.group.maths.draws import Hits, TileDraws
+from pstop.analyses.group.maths.projection import Projection, project
+from pstop.analyses.group.maths.statistic import Observed, observe
+from pstop.common.arrays import Floats
+
+_TILE_COORDINATES = 2048  # voxels times coordinates: a batch of draws then stays in the cache
+_TILE_VALUES = 1_500_000
+_BATCH_DRAWS = 256
+_BATCH_HITS = 1_000_000
+_BYTES_PER_HIT = 9
+
+
+class Rows(Protocol):
+    """A (voxels, people) array, in memory or not, that can be sliced by voxel."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, voxels: slice, /) -> NDArray[Any]: ...
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Threads, the memory that draws may fill, and whom to tell how many draws are done."""
+
+    pool: Executor
+    spare_bytes: float = 5e8
+    progress: Callable[[int, int], None] = lambda _done, _total: None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Values are NaN where a person has no data; people are in the order of `design.ids`."""
+
+    design: GroupDesign
+    values: Rows
+    precisions: Callable[[slice, Term], NDArray[Any]] | None = None
+    min_coverage: float = 0.0
+
+    def project(self, tile: slice, term: Term) -> Projection:
+        precisions = None if self.precisions is None else self.precisions(tile, term)
+        return project(self.values[tile], self.design, term, precisions, self.min_coverage)
+
+    def observe(self, term: Term, workers: Workers) -> Observed:
+        tiles = voxel_tiles(len(self.values), self.design)
+        return Observed.join(
+            list(workers.pool.map(lambda tile: observe(self.project(tile, term)), tiles))
+        )
+
+    def null_maxima(
+        self,
+        term: Term,
+        arrangements: Arrangements,
+        p: float,
+        measure: Callable[[Excursions], NDArray[Any]],
+        workers: Workers,
+    ) -> Floats:
+        """For each arrangement, the largest `measure` among the voxels with a p below `p`."""
+        tiles = voxel_tiles(len(self.values), self.design)
+        maxima: list[Floats] = []
+
+        def largest(batch: NDArray[Any], hits: tuple[Hits, ...]) -> Floats:
+            found = _gather(hits, tiles, len(batch))
+            return found.largest(measure(found))
+
+        for batches in self._rounds(arrangements, p, workers.spare_bytes):
+            done, size = sum(map(len, maxima)), sum(map(len, batches))
+            by_tile = []
+            for hits in self._draw(term, arrangements, p, batches, workers.pool):
+                by_tile.append(hits)
+                workers.progress(done + size * (len(by_tile) - 1) // len(tiles), arrangements.count)
+            maxima += workers.pool.map(largest, batches, zip(*by_tile, strict=True))
+        workers.progress(arrangements.count, arrangements.count)
+        return np.concatenate(maxima)
+
+    def _draw(
+        self,
+        term: Term,
+        arrangements: Arrangements,
+        p: float,
+        batches: list[NDArray[Any]],
+        pool: Executor,
+    ) -> Iterator[list[Hits]]:
+        def draw_tile(tile: slice) -> list[Hits]:
+            draws = TileDraws(self.project(tile, term), self.design, arrangements.scheme, p)
+            return [draws.hits(batch) for batch in batches]
+
+        return pool.map(draw_tile, voxel_tiles(len(self.values), self.design))
+
+    def _rounds(
+        self, arrangements: Arrangements, p: float, spare_bytes: float
+    ) -> Iterator[list[NDArray[Any]]]:
+        """As many batches at a time as leave their hits within the memory."""
+        n_hits = p * len(self.values)
+        n_tiles = len(voxel_tiles(len(self.values), self.design))
+        size = int(np.clip(_BATCH_HITS // max(n_hits, 1), 8, _BATCH_DRAWS))
+        per_draw = _BYTES_PER_HIT * n_hits + 8 * arrangements.n_people + 500 * n_tiles / size
+        batches = arrangements.batches(size)
+        while chosen := list(islice(batches, max(1, int(spare_bytes / (size * per_draw))))):
+            yield chosen
+
+
+def voxel_tiles(n_voxels: int, design: GroupDesign) -> list[slice]:
+    n_coordinates = sum(len(span) for span in design.spans)
+    n_values = sum(span.size for span in design.spans)
+    size = 16 * max(1, min(_TILE_COORDINATES // n_coordinates, _TILE_VALUES // n_values) // 16)
+    return [slice(start, min(start + size, n_voxels)) for start in range(0, n_voxels, size)]
+
+
+def _gather(hits: tuple[Hits, ...], tiles: list[slice], n_draws: int) -> Excursions:
+    """Reorder one batch from tile by tile to draw by draw."""
+    counts = [len(part.heights) for part in hits]
+    ends = np.array([(tile.start, tile.stop - tile.start) for tile in tiles], np.int32)
+    firsts, widths = np.repeat(ends.T, counts, axis=1)
+    draws, voxels = np.divmod(np.concatenate([part.positions for part in hits]), widths)
+    order = np.argsort(draws.astype(np.uint16), kind="stable")
+    starts = np.cumsum([0, *np.bincount(draws, minlength=n_draws)])
+    heights = np.concatenate([part.heights for part in hits])
+    return Excursions(starts, (firsts + voxels)[order], heights[order])

@@ -1,0 +1,60 @@
+"""Settings for group inference."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from pstop.common.section import Probability, Proportion, Section, SettingsPath
+
+MAX_DRAWS = 1_000_000
+
+Label = Annotated[str, Field(coerce_numbers_to_str=True)]
+Correction = Literal[
+    "cluster_size", "cluster_mass", "tfce", "voxel_fwe", "fdr", "monte_carlo", "fixed_volume"
+]  # fmt: skip
+
+
+class Autocorrelation(Section):
+    """Spatial correlation at r mm: a exp(-r² / 2b²) + (1 - a) exp(-r / c)."""
+
+    a: Proportion
+    b: Annotated[float, Field(gt=0, le=100)]
+    c: Annotated[float, Field(gt=0, le=100)]
+
+
+class GroupSettings(Section):
+    """The second-level design and its correction for multiple comparisons."""
+
+    column: str | None = None
+    levels: Annotated[tuple[Label, ...], Field(min_length=1)] | None = None
+    covariates: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    contrasts: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    sessions: Literal["average"] | tuple[Label, Label] | None = None
+    variances: Literal["unequal", "equal"] = "unequal"
+    weighting: Literal["none", "precision"] = "none"
+    mask: SettingsPath | None = None
+    min_coverage: Annotated[float, Field(ge=0.5, le=1)] = 0.8
+    correction: Correction = "cluster_size"
+    voxel_p: Annotated[float, Field(gt=0, le=0.1)] = 0.001
+    fwe: Probability = 0.05
+    min_cluster_ul: PositiveFloat | None = None
+    smoothness: Annotated[float, Field(gt=0, le=100)] | Autocorrelation | None = None
+    connectivity: Literal["faces", "edges", "corners"] = "faces"
+    resampling: Literal["auto", "signs", "labels"] = "auto"
+    permutations: Annotated[int, Field(ge=1, le=MAX_DRAWS)] = 5000
+    seed: Annotated[int, Field(ge=0)] = 0
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        for key in ("levels", "covariates", "contrasts", "sessions"):
+            values = getattr(self, key)
+            if isinstance(values, tuple) and len(set(values)) < len(values):
+                raise ValueError(f"{key} names a value twice; remove one")
+        if stray := set(self.categorical) - set(self.covariates):
+            raise ValueError(f"categorical names {min(stray)!r}; add it to covariates as well")
+        if self.resampling == "labels" and self.weighting != "none":
+            raise ValueError("weighted participants cannot swap labels; remove resampling")
+        if self.correction == "fixed_volume" and self.min_cluster_ul is None:
+            raise ValueError("correction = 'fixed_volume' needs min_cluster_ul; set it")
+        return self

@@ -1,0 +1,144 @@
+"""The group step: maps, corrected p-values and cluster tables for each contrast and term."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pstop.analyses.group.design import Designer
+from pstop.analyses.group.loading import Loader
+from pstop.analyses.group.mask import write_group_mask
+from pstop.analyses.group.maths.design import DesignError, GroupDesign
+from pstop.analyses.group.maths.inference import Search, infer
+from pstop.analyses.group.methods import describe_group_tests
+from pstop.analyses.group.results import (
+    COLUMNS,
+    PEAK_COLUMNS,
+    TermResult,
+    cluster_columns,
+    power_note,
+)
+from pstop.analyses.group.summary import GroupSummary, TermSummary
+from pstop.common.threads import worker_threads
+from pstop.errors import InputError, suggest
+from pstop.spaces.volume.atlas import is_mni
+from pstop.spaces.volume.nifti import encode_image
+from pstop.spaces.volume.voxels import Voxels
+from pstop.study.cohort import Cohort, load_cohort
+from pstop.study.job import Job
+from pstop.study.study import Visit
+
+
+@dataclass
+class _Findings:
+    """What is kept of each test once its maps are written."""
+
+    tests: list[TermSummary] = field(default_factory=list)
+    clusters: list[pd.DataFrame] = field(default_factory=list)
+    peaks: list[pd.DataFrame] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def infer_group_maps(job: Job, visits: Sequence[Visit]) -> None:
+    cohort = load_cohort(job.study, visits, imaging=True)
+    findings, grid = _Findings(), cohort.grid
+    designs = _designs(cohort, findings.notes)
+    mask = write_group_mask(job, cohort)
+    search = Search(mask, grid.voxel_sizes, grid.voxel_volume, job.study.settings.group)
+    with worker_threads(job.resources) as pool:
+        loader = Loader(pool, job.resources, job.study.outputs.image("mask").parent, job.progress)
+        for contrast, design in designs.items():
+            for result in _test_contrast(cohort, contrast, design, search, loader, findings.notes):
+                _write_maps(job, result, loader)
+                findings.tests.append(result.summary())
+                findings.clusters.append(result.clusters())
+                findings.peaks.append(result.peaks)
+    columns = cluster_columns(search.settings.correction)
+    _write_table(job, "clusters", findings.clusters, columns)
+    _write_table(job, "peaks", findings.peaks, PEAK_COLUMNS)
+    summary = _summarise(cohort, search, findings)
+    job.writer.write_json(job.study.outputs.summary("group"), summary.model_dump(mode="json"))
+
+
+def _designs(cohort: Cohort, notes: list[str]) -> dict[str, GroupDesign]:
+    """A design that fails for the whole cohort is an error; for one contrast, a note."""
+    settings, designer = cohort.study.settings, Designer(cohort)
+    designer.design(list(cohort.members))
+    designs = {}
+    for contrast in settings.group_contrasts:
+        if contrast not in settings.contrasts:
+            raise InputError(
+                f"group.contrasts names {contrast!r}, which is no first-level contrast. "
+                + suggest(contrast, settings.contrasts)
+            )
+        try:
+            designs[contrast] = designer.design(cohort.ids_with(contrast))
+        except DesignError as error:
+            notes.append(f"{contrast} was not tested, as too few participants have it. {error}")
+    return designs
+
+
+def _test_contrast(
+    cohort: Cohort,
+    contrast: str,
+    design: GroupDesign,
+    search: Search,
+    loader: Loader,
+    notes: list[str],
+) -> Iterator[TermResult]:
+    voxels = Voxels(search.mask)
+
+    def read(person: str, stat: str) -> NDArray[np.float32]:
+        return np.asarray(cohort.read_person(person, [contrast], voxels, stat)[0])
+
+    with loader.sample(contrast, read, design, len(voxels), search.settings) as sample:
+        for term in design.terms:
+            try:
+                found = infer(sample, term, search, loader.workers(f"{contrast}: {term.name}"))
+            except DesignError as error:
+                notes.append(f"{contrast}, term {term.name}, was not tested. {error}")
+                continue
+            yield TermResult(
+                contrast, design, found, search, cohort.grid, is_mni(cohort.study.space)
+            )
+
+
+def _write_maps(job: Job, result: TermResult, loader: Loader) -> None:
+    outputs, volumes = job.study.outputs, result.volumes()
+    test = {"contrast": result.contrast, "term": result.inference.term.label}
+    paths = {name: outputs.image("statmap", **test, stat=name) for name in volumes} | {
+        "thresholded": outputs.image("statmap", **test, stat="z", desc="thresholded"),
+        "clusters": outputs.image("dseg", **test),
+    }
+
+    def write(name: str) -> None:
+        job.writer.write_bytes(paths[name], encode_image(volumes[name], result.grid))
+
+    list(loader.pool.map(write, volumes))
+
+
+def _write_table(job: Job, name: str, parts: list[pd.DataFrame], columns: list[str]) -> None:
+    table = pd.concat(parts) if parts else pd.DataFrame(columns=columns)
+    job.writer.write_table(job.study.outputs.table(name), table, COLUMNS)
+
+
+def _summarise(cohort: Cohort, search: Search, findings: _Findings) -> GroupSummary:
+    settings, has_labels = search.settings, is_mni(cohort.study.space)
+    notes = findings.notes + [power_note(test, settings.fwe) for test in findings.tests]
+    if not has_labels:
+        notes.append(f"Peaks have no anatomical labels: {cohort.study.space} is not MNI space.")
+    methods, references = describe_group_tests(settings, findings.tests, cohort.levels, has_labels)
+    return GroupSummary(
+        **settings.model_dump(include=set(GroupSummary.model_fields) - {"levels"}),
+        n_voxels=int(search.mask.sum()),
+        voxel_volume_ul=search.voxel_volume,
+        group_column=(settings.column or "group") if cohort.levels else None,
+        levels=cohort.levels,
+        atlas="AAL3" if has_labels else None,
+        tests=tuple(findings.tests),
+        notes=tuple(dict.fromkeys(filter(None, notes))),
+        methods=methods,
+        references=references,
+    )

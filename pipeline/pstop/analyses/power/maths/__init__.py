@@ -1,0 +1,1 @@
+"""Power analysis, on arrays and tables."""

@@ -1,0 +1,1 @@
+"""Power analysis, as the report shows it."""

@@ -1,0 +1,48 @@
+"""The data of one prediction analysis."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pstop.analyses.group.maths.clusters import Neighbours, grid_neighbours
+
+Rows = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class PredictionData:
+    """Outcomes, covariates and maps, as they were measured. NaN marks what a person lacks."""
+
+    is_case: NDArray[np.bool_]  # (participants,)
+    covariates: NDArray[np.float64]  # (participants, covariates)
+    maps: NDArray[np.float32]  # (contrasts, participants, voxels), voxels as in `volume[mask]`
+    mask: NDArray[np.bool_]
+    voxel_volume: float  # microlitres
+
+    @cached_property
+    def neighbours(self) -> Neighbours:
+        return grid_neighbours(self.mask, "faces")
+
+
+def standardise(values: NDArray[np.floating], train: Rows | slice) -> NDArray[np.float64]:
+    """Z-scores of (..., participants, variables) by the mean and SD of the `train` rows alone.
+
+    A missing value becomes 0, the training mean. So does a variable that is constant in training.
+
+    >>> standardise(np.array([[1.0], [2.0], [3.0], [np.nan], [9.0]]), slice(4)).ravel()
+    array([-1.,  0.,  1.,  0.,  7.])
+    """
+    is_missing = ~np.isfinite(values)
+    scores = values.astype(np.float64)
+    scores[is_missing] = 0
+    counts = np.maximum((~is_missing[..., train, :]).sum(axis=-2, keepdims=True), 1)
+    mean = scores[..., train, :].sum(axis=-2, keepdims=True) / counts
+    scores -= mean
+    scores[is_missing] = 0
+    seen = scores[..., train, :]
+    squares = np.einsum("...ij,...ij->...j", seen, seen)[..., None, :]
+    sd = np.sqrt(squares / np.maximum(counts - 1, 1))
+    scores *= np.divide(1, sd, out=np.zeros_like(sd), where=sd > 1e-12 * np.abs(mean))
+    return scores

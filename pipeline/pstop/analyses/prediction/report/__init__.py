@@ -1,0 +1,1 @@
+"""Outcome prediction, as the report shows it."""

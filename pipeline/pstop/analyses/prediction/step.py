@@ -1,0 +1,69 @@
+"""The predict level."""
+
+from collections.abc import Sequence
+
+from pstop.analyses.prediction.inputs import read_clinical, read_sample
+from pstop.analyses.prediction.maths.analysis import Analysis, Result
+from pstop.analyses.prediction.outputs import (
+    COLUMNS,
+    PredictionSummary,
+    Procedure,
+    prediction_table,
+)
+from pstop.analyses.prediction.report.text import state_findings
+from pstop.spaces.volume.atlas import is_mni, label_coordinates
+from pstop.spaces.volume.nifti import Grid, encode_image
+from pstop.spaces.volume.voxels import Voxels
+from pstop.study.cohort import load_cohort
+from pstop.study.job import Job
+from pstop.study.study import Visit
+
+
+def predict_outcome(job: Job, visits: Sequence[Visit]) -> None:
+    settings = job.study.settings.predict
+    cohort = load_cohort(job.study, visits, imaging=True)
+    clinical = read_clinical(cohort)
+    sample, map_notes = read_sample(job, cohort, clinical)
+    analysis = Analysis(sample, clinical, cohort.grid.affine, settings, job.resources, job.progress)
+    results = run_procedures(analysis, job.study.space)
+    for procedure, result in results.items():
+        _write_tables(job, procedure, result)
+        _write_maps(job, procedure, result, Voxels(sample.mask), cohort.grid)
+    performance = results["nested"].performance
+    summary = PredictionSummary(
+        settings=settings,
+        case=clinical.case,
+        control=clinical.control,
+        findings=state_findings(performance, str(settings.outcome), clinical.case),
+        notes=sum((result.notes for result in results.values()), clinical.notes + map_notes),
+    )
+    job.writer.write_json(job.study.outputs.summary("prediction"), summary.model_dump(mode="json"))
+
+
+def run_procedures(analysis: Analysis, space: str | None) -> dict[Procedure, Result]:
+    """The nested estimate and, if the settings ask for it, the half split, with named regions."""
+    results: dict[Procedure, Result] = {"nested": analysis.nested()}
+    if analysis.settings.half_split:
+        results["half_split"] = analysis.half_split()
+    for rois in (result.rois for result in results.values()):
+        labels = label_coordinates(rois[["x", "y", "z"]]) if is_mni(space) else None
+        rois.insert(list(rois).index("z") + 1, "label", labels)
+    return results
+
+
+def _write_tables(job: Job, procedure: Procedure, result: Result) -> None:
+    for name, columns in COLUMNS.items():
+        path = prediction_table(job.study.outputs, procedure, name)
+        job.writer.write_table(path, getattr(result, name), columns)
+
+
+def _write_maps(job: Job, procedure: Procedure, result: Result, voxels: Voxels, grid: Grid) -> None:
+    name, desc = job.study.outputs.image, "prediction" if procedure == "nested" else procedure
+    images = {name("dseg", desc=f"{desc}_status"): result.status + 1}
+    for index, contrast in enumerate(job.study.settings.predict.contrasts):
+        which = {"contrast": contrast, "desc": desc}
+        images[name("statmap", **which, stat="z")] = result.z[index]
+        images[name("statmap", **which, stat="frequency")] = result.selection_frequency[index]
+        images[name("dseg", **which)] = result.clusters[index]
+    for path, values in images.items():
+        job.writer.write_bytes(path, encode_image(voxels.volume(values), grid))

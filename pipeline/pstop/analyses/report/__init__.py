@@ -1,0 +1,1 @@
+"""The report, joined from every analysis that has run."""

@@ -1,0 +1,1 @@
+"""Regions of interest, on arrays and tables."""

@@ -1,0 +1,103 @@
+"""Tests on one value per person and region, with the statistic that the maps use."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from pstop.analyses.group.maths.design import GroupDesign, Term
+from pstop.analyses.group.maths.projection import Projection, project
+from pstop.analyses.group.maths.statistic import observe
+from pstop.common.arrays import Floats
+
+_CONFIDENCE = 0.95
+
+# The signs of the P(stop) slope on go trials, of that on stop trials, and of stop minus go.
+_SIGNATURES = {
+    "UPE": (1, -1, None),
+    "negative UPE": (-1, 1, None),
+    "SPE": (-1, -1, 1),
+    "negative SPE": (1, 1, -1),
+}
+
+
+def estimate_term(
+    values: Floats, design: GroupDesign, term: Term
+) -> dict[str, NDArray[np.generic]]:
+    """Columns of results from (regions, people), NaN where a person has no value."""
+    regions = project(values, design, term)
+    found = observe(regions)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        se = found.effect / found.statistic
+    margin = se * special.stdtrit(found.df, (1 + _CONFIDENCE) / 2)
+    size, kind = _effect_size(found.effect, regions, design, term)
+    return {
+        "estimate": found.effect,
+        "se": se,
+        "ci_low": found.effect - margin,
+        "ci_high": found.effect + margin,
+        "effect_size": size,
+        "effect_size_type": np.full(len(values), kind),
+        "statistic": found.statistic,
+        "df_term": np.full(len(values), term.rank),
+        "df": found.df,
+        "p": found.p(term.rank),
+    }
+
+
+def correlate(values: Floats, design: GroupDesign) -> dict[str, Floats]:
+    """The partial correlation of each region with the design's last column."""
+    regions = project(values, design, design.terms[-1])
+    found, r = observe(regions), _partial_correlations(regions)[:, 0]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        centre = np.arctanh(r)
+        margin = special.ndtri((1 + _CONFIDENCE) / 2) / np.sqrt(found.df.round() - 1)
+        low, high = np.tanh(centre - margin), np.tanh(centre + margin)
+    return {"r": r, "ci_low": low, "ci_high": high, "p": found.p(1)}
+
+
+def match_signatures(estimates: Floats, p: Floats) -> tuple[list[str], Floats]:
+    """The pattern that each row's signs fit, and the p-value of that conjunction.
+
+    The columns are the go slope, the stop slope, and stop minus go. The p-values are two-sided,
+    which pays for choosing the pattern after seeing the signs.
+
+    >>> match_signatures(np.array([[2, -3, -1.0]]), np.array([[0.01, 0.03, 0.5]]))
+    (['UPE'], array([0.03]))
+    """
+    patterns = np.full(len(estimates), "none", object)
+    conjunction = np.where(np.isnan(p[:, :2]).any(axis=1), np.nan, 1.0)
+    for name, signs in _SIGNATURES.items():
+        needed = [sign for sign in signs if sign]
+        fits = (np.sign(estimates[:, : len(needed)]) == needed).all(axis=1)
+        patterns[fits] = name
+        conjunction[fits] = p[fits, : len(needed)].max(axis=1)
+    return patterns.tolist(), conjunction
+
+
+def _effect_size(
+    effect: Floats, regions: Projection, design: GroupDesign, term: Term
+) -> tuple[Floats, str]:
+    """From sums of squares: converting a Welch statistic with its smaller df would inflate it."""
+    if term.rank > 1:
+        return (_partial_correlations(regions) ** 2).sum(axis=1), "partial eta squared"
+    if term.weights[:, len(design.sizes) :].any():
+        return _partial_correlations(regions)[:, 0], "partial r"
+    strata = [0] if design.pools_variances else np.flatnonzero(term.weights).tolist()
+    return _hedges_g(effect, regions, strata), "Hedges g"
+
+
+def _hedges_g(effect: Floats, regions: Projection, strata: list[int]) -> Floats:
+    """The effect over the root of these strata's mean variance, less its small-sample bias."""
+    residuals = regions.model_residuals() * regions.scale[:, None]
+    sums = np.column_stack([(residuals[:, regions.strata[s]] ** 2).sum(axis=1) for s in strata])
+    sd = np.sqrt((sums / regions.df[:, strata]).mean(axis=1))
+    df = regions.df[:, strata].sum(axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        unbias = np.exp(special.gammaln(df / 2) - special.gammaln((df - 1) / 2)) / np.sqrt(df / 2)
+        return np.where(df > 1 + 1e-9, unbias * effect / sd, np.nan)
+
+
+def _partial_correlations(regions: Projection) -> Floats:
+    """With each tested column. Both it and the null model's residuals have unit length."""
+    r = np.vecdot(regions.columns[:, -regions.rank :], regions.coordinates()[:, None])
+    return np.where(regions.is_testable[:, None], r, np.nan)

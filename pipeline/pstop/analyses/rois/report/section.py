@@ -1,0 +1,156 @@
+"""The section on regions of interest."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pstop.analyses.group.report.figures import Cut
+from pstop.analyses.group.report.stored import GroupMap, GroupMaps
+from pstop.analyses.rois.report.figures import Groups, draw_correlations, draw_roi
+from pstop.analyses.rois.report.tables import CORRELATED, RoiTables
+from pstop.analyses.rois.summary import RoiInfo, RoiSummary
+from pstop.common.results import read_result
+from pstop.common.vocabulary import as_label
+from pstop.report.blocks import Block, Paragraph, Plot, Section
+from pstop.report.page import Caution, Heading
+from pstop.report.slices import Pixels
+from pstop.report.sources import EVERYONE, ReportData
+from pstop.report.text import counted, number, position
+from pstop.spaces.volume.template import sample_nearest
+
+_MAX_CHOSEN, _MAX_CLUSTERS, _MAX_SCATTERS = 12, 4, 3
+_MARK = (0, 158, 115)  # not the colour of either of two groups
+_KEY = (
+    "In the plots below, dots are participants, bars are unadjusted means, and error bars are one "
+    "standard error. SS is a successful stop and SE a failed one. The UPE slope is the P(stop) "
+    "slope on go trials, and its negative on stop trials; “All” is the upe contrast."
+)
+
+
+def rois_section(sample: ReportData, maps: GroupMaps) -> Section:
+    outputs = sample.study.outputs
+    summary = RoiSummary.read(outputs.summary("rois"))
+    tables = RoiTables(maps, sample.study.settings.group_contrasts)
+    plots = _Plots(sample, maps)
+    chosen = [roi for roi in summary.rois if roi.independent and roi.name in plots.names]
+    blocks = (
+        *map(Paragraph, summary.notes),
+        *tables.blocks(),
+        *([Paragraph(_KEY)] if plots.names else []),
+        *_chosen_blocks(chosen, tables, plots),
+        *plots.of_correlations(tables.correlations),
+        *_cluster_blocks(maps, plots),
+    )
+    methods = (summary.methods,) if summary.methods else ()
+    findings = tuple(tables.findings())
+    return Section("Regions of interest", blocks, findings, methods, summary.references)
+
+
+class _Plots:
+    def __init__(self, sample: ReportData, maps: GroupMaps) -> None:
+        self._sample, self._maps = sample, maps
+        self._values = read_result(sample.study.outputs.table("roi_values")).dropna(subset="psc")
+        self._rows = self._values.groupby("roi").indices
+        self.names = set(self._rows)
+
+    def of_chosen(self, roi: RoiInfo, place: int) -> Plot:
+        location = None
+        if roi.center:
+            points = self._maps.anatomy.plane(2, roi.center[2])
+            radius = (roi.n_voxels * self._maps.grid.voxel_volume * 3 / (4 * np.pi)) ** (1 / 3)
+            distances = np.linalg.norm(points - roi.center, axis=-1)
+            location = self._location(roi.center[2], np.abs(distances - radius - 1) < 1.3)
+        figure = draw_roi(roi.name, self._groups(roi.name), location)
+        caption = f"{roi.name}: {roi.definition.rstrip('.')}; {counted(roi.n_voxels, 'voxel')}."
+        # The number keeps apart names that differ only in case or punctuation.
+        return Plot(f"roi{place}_{as_label(roi.name)[:40]}", caption, figure)
+
+    def of_cluster(self, each: GroupMap, row: dict[Any, Any]) -> Plot:
+        name = f"{each.key}_{row['cluster']}"
+        points = self._maps.anatomy.plane(2, row["z"])
+        numbers = sample_nearest(each.read_cluster_numbers(), self._maps.grid, points)
+        location = self._location(row["z"], numbers == row["cluster"])
+        title = row["label"] if isinstance(row["label"], str) else f"Cluster {row['cluster']}"
+        caption = (
+            f"Cluster {row['cluster']} of {each.test.contrast}, term {each.test.term}, with its "
+            f"peak at ({position(row[axis] for axis in 'xyz')}) mm; "
+            f"{number(row['volume_ul'], 0)} µl. Selected on these same data."
+        )
+        return Plot(f"cluster_{name}", caption, draw_roi(title, self._groups(name), location))
+
+    def of_correlations(self, correlations: pd.DataFrame) -> Iterator[Plot]:
+        names = list(correlations.sort_values("p")["roi"].unique()[:_MAX_SCATTERS])
+        if not names:
+            return
+        contrast, measure = CORRELATED
+        behaviour = read_result(self._sample.study.outputs.table("behavior"))
+        errors = 100 * behaviour.set_index("participant_id")[measure]
+        panels = {
+            name: {
+                level: people.assign(x=people[contrast], y=errors.reindex(people.index))
+                for level, people in self._groups(name).items()
+            }
+            for name in names
+        }
+        caption = (
+            "Errors on hard trials against the UPE slope on failed stops, where the correlation's "
+            "p is smallest, significant or not. Lines are unadjusted fits within groups."
+        )
+        yield Plot("roi_correlations", caption, draw_correlations(panels))
+
+    def _groups(self, name: str) -> Groups:
+        rows = self._values.iloc[self._rows[name]]
+        people = rows.set_index(["participant_id", "contrast"])["psc"].unstack()
+        groups = people.index.map(self._sample.groups)
+        return {level: people[groups == level] for level in self._sample.levels} or {
+            EVERYONE: people
+        }
+
+    def _location(self, height: float, marked: Any) -> tuple[Cut, Pixels]:
+        pixels = self._maps.anatomy.pixels(self._maps.anatomy.plane(2, height))
+        pixels[marked] = _MARK
+        return (2, height), pixels
+
+
+def _chosen_blocks(rois: list[RoiInfo], tables: RoiTables, plots: _Plots) -> Iterator[Block]:
+    if not rois:
+        return
+    numbered = list(enumerate(rois, start=1))
+    if len(rois) > _MAX_CHOSEN:
+        smallest = tables.tests.groupby("roi")["p"].min()
+        numbered.sort(key=lambda pair: smallest.get(pair[1].name, 1))
+        yield Paragraph(
+            f"Of {len(rois):,} regions, the {_MAX_CHOSEN} with the smallest p values are drawn. "
+            "group/roi_values.tsv holds them all."
+        )
+    for place, roi in numbered[:_MAX_CHOSEN]:
+        yield plots.of_chosen(roi, place)
+
+
+def _cluster_blocks(maps: GroupMaps, plots: _Plots) -> Iterator[Block]:
+    """Every map's first cluster comes before any map's second, and differences before means."""
+    clusters = [
+        (each, row)
+        for each in maps.significant
+        for row in each.clusters.to_dict("records")
+        if f"{each.key}_{row['cluster']}" in plots.names
+    ]
+    if not clusters:
+        return
+    clusters.sort(key=lambda pair: (pair[0].is_mean, pair[1]["cluster"]))
+    differences = sum(not each.is_mean for each, _ in clusters)
+    drawn = clusters[: min(_MAX_CHOSEN, max(_MAX_CLUSTERS, differences))]
+    yield Heading("Clusters as regions")
+    yield Caution(
+        "These regions were found in the same data that are plotted, so their effects look larger "
+        "than they are, and they have no p values. Use them to see the form of an effect."
+    )
+    if len(drawn) < len(clusters):
+        yield Paragraph(
+            f"{len(drawn)} of {len(clusters):,} clusters are drawn. group/roi_values.tsv holds "
+            "them all."
+        )
+    for each, row in drawn:
+        yield plots.of_cluster(each, row)

@@ -1,0 +1,156 @@
+"""The ROI step: each person's mean effect in each region, and the tests on those means."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from pstop.analyses.group.design import Designer
+from pstop.analyses.group.loading import Loader
+from pstop.analyses.group.summary import GroupSummary
+from pstop.analyses.rois.summary import RoiInfo, RoiSummary
+from pstop.analyses.rois.tables import COLUMNS, RoiTables, RoiValues
+from pstop.common.results import read_result
+from pstop.common.threads import worker_threads
+from pstop.errors import InputError
+from pstop.spaces.volume.atlas import is_mni
+from pstop.spaces.volume.rois import Region, default_regions, read_regions, voxels_by_label
+from pstop.spaces.volume.voxels import Voxels, read_on_grid
+from pstop.study.cohort import Cohort, load_cohort
+from pstop.study.job import Job
+from pstop.study.study import Study, Visit
+
+MAX_CLUSTER_REGIONS = 20  # for each contrast and term
+
+# UPE is P(stop) on a go trial, and one minus P(stop) on a stop trial.
+_UPE_BY_TRIAL_TYPE = {
+    "goUpe": ("goPstop", 1),
+    "stopSuccessUpe": ("stopSuccessPstop", -1),
+    "stopErrorUpe": ("stopErrorPstop", -1),
+}
+_MEASURES = ("ssrt", "hard_error_rate")
+_METHODS = (
+    "Percent signal change was averaged over the voxels of each region that a participant's mask "
+    "covered. A participant with under half of a region's median coverage was left out of its "
+    "tests. Regions were tested with the design and statistic of the voxelwise tests, unweighted, "
+    "with parametric two-sided p-values and Holm's correction across the independent regions. "
+    "A region's signature was a conjunction in each group: for UPE, a P(stop) slope that is "
+    "positive on go and negative on stop trials; for SPE, two negative slopes and a larger "
+    "response to stop than to go trials. Correlations with behaviour were Pearson's, with group "
+    "and covariates partialled out. Clusters found in these data were described and not tested."
+)
+
+
+def analyse_rois(job: Job, visits: Sequence[Visit]) -> None:
+    study, notes = job.study, list[str]()
+    cohort = load_cohort(study, visits, imaging=True)
+    regions = _chosen_regions(cohort, notes) + _cluster_regions(cohort, notes)
+    if repeated := [name for name, n in Counter(r.name for r in regions).items() if n > 1]:
+        raise InputError(f"Two ROIs are called {repeated[0]!r}. Rename one under [rois].")
+    values = _measure(job, cohort, regions)
+    notes += [
+        f"No participant has data in the ROI {region.name}."
+        for region, coverage in zip(regions, values.coverage, strict=True)
+        if not coverage.any()
+    ]
+    if regions and isinstance(study.settings.group.sessions, tuple):
+        notes.append(
+            "ROI values are session {} minus session {}. A signature describes that change, and "
+            "behaviour is pooled over both sessions.".format(*study.settings.group.sessions)
+        )
+    tables = RoiTables(values, Designer(cohort), study.settings.group.fwe)
+    for name, table in {
+        "roi_values": tables.long_values(),
+        "roi_tests": tables.tests(),
+        "roi_signatures": tables.signatures(),
+        "roi_correlations": tables.correlations(_behaviour(study)),
+    }.items():
+        job.writer.write_table(study.outputs.table(name), table, COLUMNS)
+    summary = RoiSummary(
+        rois=tuple(map(_info, regions)),
+        notes=tuple(notes),
+        methods=_METHODS if regions else "",
+        references=(),
+    )
+    job.writer.write_json(study.outputs.summary("rois"), summary.model_dump(mode="json"))
+
+
+def _chosen_regions(cohort: Cohort, notes: list[str]) -> list[Region]:
+    study = cohort.study
+    if study.settings.rois is not None:
+        return read_regions(study.settings.rois, cohort.grid)
+    if is_mni(study.space):
+        return default_regions(cohort.grid)
+    notes.append(f"The default ROIs are for MNI space, not {study.space}. Define some in [rois].")
+    return []
+
+
+def _cluster_regions(cohort: Cohort, notes: list[str]) -> list[Region]:
+    outputs, regions = cohort.study.outputs, []
+    peaks = read_result(outputs.table("clusters")).set_index(["contrast", "term", "cluster"])
+    for test in GroupSummary.read(outputs.summary("group")).tests:
+        if not test.n_clusters:
+            continue
+        if test.n_clusters > MAX_CLUSTER_REGIONS:
+            notes.append(
+                f"Only the {MAX_CLUSTER_REGIONS} largest of the {test.n_clusters} clusters for "
+                f"{test.contrast}, term {test.term}, became ROIs."
+            )
+        path = outputs.image("dseg", contrast=test.contrast, term=test.label)
+        clusters = list(voxels_by_label(read_on_grid(path, cohort.grid)).items())
+        for number, voxels in clusters[:MAX_CLUSTER_REGIONS]:
+            x, y, z = (float(peaks[axis][test.contrast, test.term, number]) for axis in "xyz")
+            name = f"{test.contrast}_{test.label}_{number}"
+            definition = f"cluster {number} of {test.contrast}, term {test.term}"
+            regions.append(Region(name, definition, voxels, (x, y, z), is_independent=False))
+    return regions
+
+
+def _measure(job: Job, cohort: Cohort, regions: list[Region]) -> RoiValues:
+    contrasts, people = job.study.settings.contrasts, list(cohort.members)
+    sizes = np.array([len(region.voxels) for region in regions], int)
+    members = np.concatenate([np.empty(0, int), *(region.voxels for region in regions)])
+    used, columns = np.unique(members, return_inverse=True)
+    summing = sparse.csr_array(
+        (np.ones(len(columns)), columns, np.cumsum([0, *sizes])), shape=(len(regions), len(used))
+    )
+    mask = np.zeros(cohort.grid.shape, bool)
+    mask.flat[used] = True
+    voxels = Voxels(mask)
+
+    def measure(person: str) -> NDArray[np.float64]:
+        """(contrasts + 1, regions): the means, then the coverage."""
+        maps = cohort.read_person(person, contrasts, voxels).T
+        counts = summing @ np.isfinite(maps)
+        means = (summing @ np.nan_to_num(maps)) / np.where(counts > 0, counts, np.nan)
+        return np.vstack([means.T, counts.max(axis=1) / np.maximum(sizes, 1)])
+
+    with worker_threads(job.resources) as pool:
+        loader = Loader(pool, job.resources, None, job.progress)
+        *means, coverage = np.stack(list(loader.each("Measuring ROIs", measure, people)), axis=2)
+    psc = dict(zip(contrasts, means, strict=True))
+    for name, (slope, sign) in _UPE_BY_TRIAL_TYPE.items():
+        psc.setdefault(name, sign * psc[slope])
+    names = [region.name for region in regions]
+    is_independent = np.array([region.is_independent for region in regions], bool)
+    return RoiValues(names, is_independent, people, psc, coverage)
+
+
+def _behaviour(study: Study) -> pd.DataFrame:
+    path = study.outputs.table("behavior")
+    if not path.exists():
+        return pd.DataFrame()
+    return read_result(path).set_index("participant_id").filter(_MEASURES).astype(float)
+
+
+def _info(region: Region) -> RoiInfo:
+    return RoiInfo(
+        name=region.name,
+        definition=region.definition,
+        n_voxels=len(region.voxels),
+        independent=region.is_independent,
+        center=region.center,
+    )

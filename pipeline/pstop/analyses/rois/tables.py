@@ -1,0 +1,206 @@
+"""The ROI tables, from each person's mean effects."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pstop.analyses.group.design import Designer
+from pstop.analyses.group.maths.design import DesignError, GroupDesign, Term, build_design
+from pstop.analyses.rois.maths.estimates import correlate, estimate_term, match_signatures
+from pstop.common.arrays import Floats
+from pstop.common.pvalues import holm
+
+COLUMNS = {
+    "participant_id": "The participant",
+    "roi": "The region of interest",
+    "contrast": "The first-level contrast, or UPE on one trial type",
+    "term": "What is tested: mean, group, a pair of groups, or a covariate",
+    "group": "The group; in a table of tests, n/a for a test on all groups",
+    "psc": "Mean percent signal change, per unit of the modulator for a slope",
+    "coverage": "The share of the region's voxels inside the participant's mask",
+    "n": "The number of participants with a value",
+    "estimate": "The mean, difference or slope, adjusted for covariates; n/a for an F test",
+    "se": "Its standard error",
+    "ci_low": "The lower end of the uncorrected 95% confidence interval",
+    "ci_high": "The upper end of the uncorrected 95% confidence interval",
+    "effect_size": "The standardised effect",
+    "effect_size_type": "Hedges g, partial r or partial eta squared",
+    "statistic": "t where df_term is 1, otherwise F",
+    "df_term": "The term's degrees of freedom",
+    "df": "The error's degrees of freedom",
+    "p": "The uncorrected p-value, two-sided",
+    "p_corrected": "The p-value after Holm's correction across the independent regions",
+    "independent": "false for a cluster found in the same data, which gets no test",
+    "go_slope": "The mean P(stop) slope on go trials",
+    "stop_slope": "The mean P(stop) slope on successful and failed stop trials",
+    "stop_minus_go": "The mean response to stop minus go trials",
+    "pattern": "The signature that the signs of the three means fit, significant or not",
+    "signature": "The pattern if its corrected p-value is within the FWE level, otherwise none",
+    "measure": "The column of behavior.tsv",
+    "r": "Pearson's correlation, with group and covariates partialled out",
+}
+_TESTS = (
+    "roi contrast term group n estimate se ci_low ci_high effect_size effect_size_type statistic "
+    "df_term df p p_corrected independent"
+)
+_SIGNATURES = (
+    "roi group n go_slope stop_slope stop_minus_go pattern p p_corrected signature independent"
+)
+_CORRELATIONS = "roi contrast measure group n r ci_low ci_high p p_corrected independent"
+_DESCRIPTIVE = ("n", "estimate", "go_slope", "stop_slope", "stop_minus_go", "pattern", "r")
+
+Block = dict[str, Any]  # columns with one row for each region
+
+
+@dataclass(frozen=True)
+class RoiValues:
+    """Arrays are (regions, people)."""
+
+    names: list[str]
+    is_independent: NDArray[np.bool_]
+    people: list[str]
+    psc: dict[str, Floats]  # by contrast
+    coverage: Floats
+
+    @cached_property
+    def _is_usable(self) -> NDArray[np.bool_]:
+        return np.asarray(self.coverage >= np.median(self.coverage, axis=1, keepdims=True) / 2)
+
+    def having(self, values: Floats) -> tuple[str, ...]:
+        return tuple(self.people[i] for i in np.flatnonzero(np.isfinite(values).any(axis=0)))
+
+    def for_design(self, values: Floats, design: GroupDesign) -> Floats:
+        columns = pd.Index(self.people).get_indexer(pd.Index(design.ids))
+        return np.where(self._is_usable, values, np.nan)[:, columns]
+
+
+class RoiTables:
+    """Every test uses the people who have the values that it needs."""
+
+    def __init__(self, values: RoiValues, designer: Designer, level: float) -> None:
+        self._values, self._designer, self._level = values, designer, level
+        self._designs: dict[tuple[object, ...], GroupDesign | None] = {}
+
+    def long_values(self) -> pd.DataFrame:
+        values = self._values
+        keys = {"participant_id": values.people, "roi": values.names, "contrast": list(values.psc)}
+        table = pd.MultiIndex.from_product(list(keys.values()), names=list(keys)).to_frame(False)
+        people = self._designer.table.set_index("participant_id")
+        groups = people.reindex(columns=["group"])["group"]
+        table.insert(1, "group", table["participant_id"].map(groups))
+        has_contrast = np.array([np.isfinite(psc).any(axis=0) for psc in values.psc.values()])
+        table["psc"] = np.stack(list(values.psc.values())).T.ravel()
+        table["coverage"] = np.repeat(values.coverage.T.ravel(), len(values.psc))
+        return table[np.repeat(has_contrast.T, len(values.names), axis=0).ravel()]
+
+    def tests(self) -> pd.DataFrame:
+        blocks = []
+        for contrast, psc in self._values.psc.items():
+            if design := self._design(self._values.having(psc)):
+                terms = [(None, term) for term in design.terms]
+                for level, term in terms + [(v, design.group_mean(v)) for v in design.levels]:
+                    labels = {"contrast": contrast, "term": term.name, "group": level}
+                    blocks.append(self._block(self._estimate(psc, design, term, level)) | labels)
+        return _table(blocks, _TESTS)
+
+    def signatures(self) -> pd.DataFrame:
+        psc = self._values.psc
+        stop_slope = (psc["stopSuccessPstop"] + psc["stopErrorPstop"]) / 2
+        parts = {
+            "go_slope": psc["goPstop"],
+            "stop_slope": stop_slope,
+            "stop_minus_go": psc["stopMinusGo"],
+        }
+        design = self._design(self._values.having(np.sum(list(parts.values()), axis=0)))
+        blocks = list(self._signature_blocks(parts, design)) if design else []
+        return _table(blocks, _SIGNATURES)
+
+    def correlations(self, behaviour: pd.DataFrame) -> pd.DataFrame:
+        blocks = []
+        levels = [None, *self._designer.levels]
+        for contrast, psc in self._values.psc.items():
+            people = self._values.having(psc)
+            for measure in behaviour:
+                for level in levels:
+                    if design := self._design(people, behaviour[measure], level):
+                        values = self._values.for_design(psc, design)
+                        found = correlate(values, design) | {"n": np.isfinite(values).sum(axis=1)}
+                        labels = {"contrast": contrast, "measure": measure, "group": level}
+                        blocks.append(self._block(found) | labels)
+        return _table(blocks, _CORRELATIONS)
+
+    def _signature_blocks(self, parts: dict[str, Floats], design: GroupDesign) -> Iterator[Block]:
+        for level in design.levels or (None,):
+            term = design.group_mean(level) if level else design.terms[0]
+            found = [self._estimate(part, design, term, level) for part in parts.values()]
+            estimates, p = (np.column_stack([f[key] for f in found]) for key in ("estimate", "p"))
+            patterns, conjunction = match_signatures(estimates, p)
+            means = dict(zip(parts, estimates.T, strict=True))
+            block = self._block(means | {"n": found[0]["n"], "pattern": patterns, "p": conjunction})
+            signature = np.where(block["p_corrected"] <= self._level, patterns, "none")
+            signature = np.where(np.isnan(block["p"]), np.array(None), signature)
+            yield block | {"group": level, "signature": signature}
+
+    def _estimate(self, psc: Floats, design: GroupDesign, term: Term, level: str | None) -> Block:
+        values = self._values.for_design(psc, design)
+        rows = design.groups[design.levels.index(level)] if level else slice(None)
+        return estimate_term(values, design, term) | {"n": np.isfinite(values[:, rows]).sum(axis=1)}
+
+    def _block(self, found: Mapping[str, Any]) -> Block:
+        """Strip all inference from circular regions, and correct across the others."""
+        is_independent = self._values.is_independent
+        block = {
+            name: values if name in _DESCRIPTIVE else _kept_where(values, is_independent)
+            for name, values in found.items()
+        }
+        return block | {
+            "roi": self._values.names,
+            "p_corrected": holm(block["p"]),
+            "independent": np.where(is_independent, "true", "false"),
+        }
+
+    def _design(
+        self, people: tuple[str, ...], measure: pd.Series | None = None, level: str | None = None
+    ) -> GroupDesign | None:
+        key = people, None if measure is None else measure.name, level
+        if key not in self._designs:
+            try:
+                self._designs[key] = (
+                    self._designer.design(people)
+                    if measure is None
+                    else _correlation_design(self._designer, people, measure, level)
+                )
+            except DesignError:
+                self._designs[key] = None
+        return self._designs[key]
+
+
+def _correlation_design(
+    designer: Designer, people: tuple[str, ...], measure: pd.Series, level: str | None
+) -> GroupDesign:
+    """The group design with one variance, and the measure as its last column."""
+    table = designer.table[designer.table["participant_id"].isin(people)]
+    name = f"{measure.name} (behaviour)"
+    table = table.assign(**{name: table["participant_id"].map(measure)})
+    if level:
+        table = table[table["group"] == level]
+    covariates = [c for c in designer.covariates if table.dropna()[c].nunique() > 1]
+    levels = () if level else designer.levels
+    return build_design(table, levels, [*covariates, name], pools_variances=True)
+
+
+def _kept_where(values: NDArray[Any], is_kept: NDArray[np.bool_]) -> NDArray[Any]:
+    return np.where(is_kept, values, np.array(None if values.dtype.kind == "U" else np.nan))
+
+
+def _table(blocks: list[Block], columns: str) -> pd.DataFrame:
+    def column(name: str) -> NDArray[Any]:
+        parts = [np.broadcast_to(np.array(block[name]), len(block["roi"])) for block in blocks]
+        return np.concatenate(parts) if parts else np.empty(0)
+
+    return pd.DataFrame({name: column(name) for name in columns.split()})

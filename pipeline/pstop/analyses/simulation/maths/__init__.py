@@ -1,0 +1,1 @@
+"""Simulated studies, on arrays and tables."""

@@ -1,0 +1,154 @@
+"""A study with known effects, shaped like fMRIPrep's output."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from pstop.analyses.simulation.behavior import invent_records
+from pstop.analyses.simulation.images import SPACE, Head, build_head, write_bold
+from pstop.analyses.simulation.maths.bold import simulate_bold
+from pstop.analyses.simulation.maths.responses import PlantedResponse
+from pstop.analyses.simulation.records import PREPROCESSED, Records, Scan, random_stream, write_tsv
+from pstop.analyses.simulation.settings import SimulateSettings
+from pstop.analyses.simulation.source import copy_records
+from pstop.analyses.simulation.truth import plant_responses, with_outcome, write_truth
+from pstop.common.progress import Progress, no_progress
+from pstop.common.resources import Resources
+from pstop.common.threads import worker_threads
+from pstop.common.writer import Writer
+from pstop.config.settings import Settings
+from pstop.errors import InputError
+from pstop.spaces.volume.nifti import encode_image
+from pstop.study.simulated import TRUTH, dataset_description
+
+_STAGING = ".simulating-"
+
+
+def simulate_study(
+    bids_dir: Path,
+    settings: Settings,
+    resources: Resources,
+    progress: Progress = no_progress,
+    *,
+    source: Path | None = None,
+    task: str | None = None,
+    participants: Sequence[str] = (),
+) -> None:
+    """Fill a new or empty folder. With `source`, events and confounds come from that dataset."""
+    _check_request(bids_dir, source, task, participants)
+    head = build_head(settings.simulate)
+    with _staged(bids_dir) as root:
+        if source is None:
+            records = invent_records(root, settings, task or "stop", progress)
+        else:
+            records = copy_records(source, root, settings, task, participants, progress)
+        _require_room(bids_dir, records, head, settings.simulate)
+        people = with_outcome(records, settings.simulate)
+        planted = plant_responses(records, people, settings.simulate)
+        _write_scans(root, records, planted, head, settings.simulate, resources, progress)
+        write_truth(root / TRUTH, records, planted, head, settings)
+        _describe(root, records, people)
+
+
+def _check_request(
+    bids_dir: Path, source: Path | None, task: str | None, participants: Sequence[str]
+) -> None:
+    if source is not None and bids_dir.resolve().is_relative_to(source.resolve()):
+        raise InputError(f"{bids_dir} lies inside the source {source}. Name a folder outside it.")
+    if bids_dir.is_file() or any(
+        not entry.name.startswith(_STAGING) for entry in bids_dir.glob("*")
+    ):
+        raise InputError(
+            f"{bids_dir} is not an empty folder, and a simulation overwrites nothing. Name a new "
+            "folder; to build on a real dataset, give that as the source."
+        )
+    if task is not None and not (task.isascii() and task.isalnum()):
+        raise InputError(f"The task label {task!r} must hold only letters and digits.")
+    if participants and source is None:
+        raise InputError(
+            "Participant labels choose from a source dataset. Give one, or set "
+            "simulate.participants to the number to simulate."
+        )
+
+
+@contextmanager
+def _staged(bids_dir: Path) -> Iterator[Path]:
+    """A hidden folder whose content moves up once whole, so a failure leaves no half study."""
+    try:
+        bids_dir.mkdir(parents=True, exist_ok=True)
+        staging = TemporaryDirectory(prefix=_STAGING, dir=bids_dir)
+    except OSError as error:
+        raise InputError(f"Cannot write to {bids_dir} ({error}). Name another folder.") from None
+    with staging as name:
+        yield Path(name)
+        for entry in sorted(Path(name).iterdir()):
+            entry.rename(bids_dir / entry.name)
+
+
+def _require_room(bids_dir: Path, records: Records, head: Head, settings: SimulateSettings) -> None:
+    n_volumes = sum(len(scan.motion) for each in records.recordings for scan in each.scans)
+    n_voxels = np.count_nonzero(head.phantom.baseline)
+    needed = int(n_volumes * n_voxels * np.dtype(settings.dtype).itemsize)
+    if needed > (free := shutil.disk_usage(bids_dir).free):
+        raise InputError(
+            f"The images need about {needed / 1e9:,.1f} GB, and {bids_dir} has {free / 1e9:,.1f} "
+            "GB free. Raise simulate.voxel_size, or lower simulate.participants."
+        )
+
+
+def _write_scans(
+    root: Path,
+    records: Records,
+    planted: list[dict[str, PlantedResponse]],
+    head: Head,
+    settings: SimulateSettings,
+    resources: Resources,
+    progress: Progress,
+) -> None:
+    mask, writer = encode_image(head.mask, head.grid), Writer()
+
+    def write(scan: Scan, responses: dict[str, PlantedResponse]) -> None:
+        stem = f"{root / PREPROCESSED / scan.stem}_space-{SPACE}"
+        sidecar = {"RepetitionTime": scan.repetition_time, "StartTime": scan.start_time}
+        writer.write_json(Path(f"{stem}_desc-preproc_bold.json"), sidecar)
+        writer.write_bytes(Path(f"{stem}_desc-brain_mask.nii.gz"), mask)
+        _write_image(Path(f"{stem}_desc-preproc_bold.nii.gz"), scan, responses, head, settings)
+
+    with worker_threads(resources) as pool:
+        tasks = [
+            pool.submit(write, scan, responses)
+            for recording, responses in zip(records.recordings, planted, strict=True)
+            for scan in recording.scans
+        ]
+        for done, task in enumerate(tasks, start=1):
+            task.result()
+            progress("Simulating images", done, len(tasks))
+
+
+def _write_image(
+    path: Path,
+    scan: Scan,
+    responses: dict[str, PlantedResponse],
+    head: Head,
+    settings: SimulateSettings,
+) -> None:
+    times = scan.start_time + scan.repetition_time * np.arange(len(scan.motion), dtype=float)
+    courses = [each.time_course(scan.trials, scan.duration, times) for each in responses.values()]
+    rng = random_stream(settings.seed, "image", scan.stem.name)
+    chunks = simulate_bold(
+        head.phantom, np.reshape(courses, (-1, len(times))).T, scan.motion, settings.noise, rng
+    )
+    write_bold(path, chunks, head, len(times), scan.repetition_time, settings.dtype)
+
+
+def _describe(root: Path, records: Records, people: pd.DataFrame) -> None:
+    write_tsv(root / "participants.tsv", people)
+    kinds = {Path(): "raw", PREPROCESSED: "derivative", TRUTH: "derivative"}
+    for folder, kind in kinds.items():
+        description = dataset_description(kind) | records.credit
+        Writer().write_json(root / folder / "dataset_description.json", description)

@@ -1,0 +1,1 @@
+"""Tables, files, shared statistics and the base of all settings."""

@@ -1,0 +1,1 @@
+"""From events files to trials."""

@@ -1,1 +1,0 @@
-"""Reading a study and writing its results."""

@@ -1,0 +1,1 @@
+"""Trials in, belief columns out."""

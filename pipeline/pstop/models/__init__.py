@@ -1,1 +1,0 @@
-"""The science: arrays and tables in and out, with no paths, plots or printing."""

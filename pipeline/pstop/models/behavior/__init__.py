@@ -1,1 +1,0 @@
-"""Behavioural statistics on trial tables."""

@@ -1,1 +1,0 @@
-"""One participant's GLMs, on arrays of volumes by voxels."""

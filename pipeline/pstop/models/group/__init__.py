@@ -1,1 +1,0 @@
-"""Second-level models and their correction for multiple comparisons."""

@@ -1,1 +1,0 @@
-"""Learners: from a sequence of trials to what the participant expects."""

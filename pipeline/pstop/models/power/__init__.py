@@ -1,1 +1,0 @@
-"""What a design can detect, before any data are collected."""

@@ -1,1 +1,0 @@
-"""Simulated head motion, responses and images, written apart from the GLMs that they test."""

@@ -1,1 +1,0 @@
-"""Read, compute, write: one function per workflow node."""

@@ -1,0 +1,271 @@
+"""Who enters the group analyses, and why the others do not."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pstop.errors import InputError, suggest
+from pstop.spaces.volume.nifti import Grid, read_header
+from pstop.spaces.volume.voxels import Voxels, common_grid, read_on_grid
+from pstop.study.job import Job
+from pstop.study.levels import ordered_levels
+from pstop.study.participants import read_participants
+from pstop.study.study import Study, Visit
+from pstop.study.summaries import Exclusion, FitSummary, TrialsSummary
+
+_EXCLUSION_COLUMNS = {
+    "participant_id": "The participant",
+    "session": "The session that is left out; n/a for all of them",
+    "run": "The run that is left out; n/a for all of them",
+    "contrast": "The contrast that is left out; n/a for all of them",
+    "reason": "Why",
+}
+
+
+@dataclass(frozen=True)
+class _Member:
+    """A visit that is included, with its fit if the analysis uses images."""
+
+    visit: Visit
+    fit: FitSummary | None
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """The included people. Several sessions of one person are combined into one map."""
+
+    study: Study
+    participants: pd.DataFrame
+    levels: tuple[str, ...]  # empty where there are fewer than two groups
+    members: dict[str, list[_Member]]
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The grid of the maps. A participant on another one than most is refused by name."""
+        paths = [
+            self.study.outputs_of(member.visit).mask
+            for members in self.members.values()
+            for member in members
+        ]
+        if not paths:
+            raise InputError("No participant has maps. See group/exclusions.tsv for why.")
+        return common_grid({str(path): read_header(path).grid for path in paths})
+
+    def ids_with(self, contrast: str) -> list[str]:
+        return [person for person in self.members if self._weighted_visits(person, contrast)]
+
+    def read_mask(self, person: str) -> NDArray[np.bool_]:
+        """The voxels that all of a person's sessions cover."""
+        paths = [self.study.outputs_of(member.visit).mask for member in self.members[person]]
+        return np.asarray(np.logical_and.reduce([read_on_grid(p, self.grid) > 0 for p in paths]))
+
+    def read_person(
+        self, person: str, contrasts: Sequence[str], voxels: Voxels, stat: str = "effect"
+    ) -> NDArray[np.float32]:
+        """Effects or their variances as (contrasts, voxels); NaN where the person has none."""
+        rows = np.full((len(contrasts), len(voxels)), np.nan, np.float32)
+        for index, contrast in enumerate(contrasts):
+            parts = [
+                (weight**2 if stat == "variance" else weight)
+                * voxels.take(self._read_statmap(visit, contrast, stat))
+                for visit, weight in self._weighted_visits(person, contrast)
+            ]
+            if parts:
+                rows[index] = sum(parts)
+        rows[:, ~voxels.take(self.read_mask(person))] = np.nan
+        return rows
+
+    def _read_statmap(self, visit: Visit, contrast: str, stat: str) -> NDArray[Any]:
+        return read_on_grid(self.study.outputs_of(visit).statmap(contrast, stat), self.grid)
+
+    def _weighted_visits(self, person: str, contrast: str) -> list[tuple[Visit, float]]:
+        visits = [m.visit for m in self.members[person] if m.fit and contrast in m.fit.contrasts]
+        pair = _session_pair(self.study)
+        if not pair:
+            return [(visit, 1 / len(visits)) for visit in visits]
+        if len(visits) < 2:
+            return []
+        return [(visit, 1 if visit.session == pair[0] else -1) for visit in visits]
+
+
+def load_cohort(study: Study, visits: Sequence[Visit], *, imaging: bool) -> Cohort:
+    """With `imaging=False`, motion excludes nobody and no maps are needed."""
+    if imaging:
+        _check_sessions(study, visits)
+        if lacking := [v.name for v in visits if not study.outputs_of(v).fit_summary.exists()]:
+            raise InputError(
+                f"{study.out_dir} has no first-level outputs for {', '.join(lacking[:10])}. "
+                "Run the participant level first, or list them under exclude.participants."
+            )
+    return _assemble(study, visits, read_participants(study.bids_dir), imaging, _Log())
+
+
+def write_exclusions(job: Job, visits: Sequence[Visit]) -> None:
+    """List all that is left out, using the first-level fits where they exist."""
+    # Without a space, any fits on disk are left from other settings.
+    table = list_exclusions(job.study, visits, imaging=job.study.space is not None)
+    job.writer.write_table(job.study.outputs.table("exclusions"), table, _EXCLUSION_COLUMNS)
+
+
+def list_exclusions(study: Study, visits: Sequence[Visit], *, imaging: bool) -> pd.DataFrame:
+    log, listed = _Log(), read_participants(study.bids_dir)
+    _log_absent(study, visits, list(listed["participant_id"]), log)
+    cohort = _assemble(study, visits, listed, imaging, log)
+    _log_missing_values(study, cohort.participants, listed, log)
+    return log.table(any(visit.session for visit in visits))
+
+
+class _Log:
+    """The rows of exclusions.tsv."""
+
+    def __init__(self) -> None:
+        self.rows: list[tuple[str | None, ...]] = []
+
+    def add(self, person: str, exclusion: Exclusion, session: str | None = None) -> None:
+        self.rows.append((person, session, exclusion.run, exclusion.contrast, exclusion.reason))
+
+    def note(self, person: str, reason: str) -> None:
+        self.add(person, Exclusion(reason=reason))
+
+    def table(self, has_sessions: bool) -> pd.DataFrame:
+        table = pd.DataFrame(self.rows, columns=list(_EXCLUSION_COLUMNS), dtype="str")
+        table = table.drop_duplicates().sort_values("participant_id", kind="stable")
+        return table.drop(columns=[] if has_sessions else ["session"]).reset_index(drop=True)
+
+
+def _assemble(
+    study: Study, visits: Sequence[Visit], listed: pd.DataFrame, uses_fits: bool, log: _Log
+) -> Cohort:
+    members = _included_visits(study, visits, uses_fits, log)
+    people = pd.DataFrame({"participant_id": pd.Series(sorted(members), dtype="str")})
+    people = people.merge(listed, how="left", on="participant_id")
+    people, levels = _with_groups(study, people, listed, log)
+    members = {person: members[person] for person in people["participant_id"]}
+    if any(m.fit for kept in members.values() for m in kept) and "mean_fd" not in people:
+        people["mean_fd"] = [_mean_fd(kept) for kept in members.values()]
+    return Cohort(study, people, levels, members)
+
+
+def _log_missing_values(
+    study: Study, people: pd.DataFrame, listed: pd.DataFrame, log: _Log
+) -> None:
+    # The listed values are used, since the cohort's `group` may have replaced a column.
+    people = people.filter(["participant_id", "mean_fd"]).merge(
+        listed, "left", "participant_id", suffixes=("", " as listed")
+    )
+    needs = [(name, "the tests that adjust for it") for name in study.settings.group.covariates]
+    for column, analysis in [*needs, (study.settings.predict.outcome, "the prediction")]:
+        if column and column in people:
+            for person in people["participant_id"][people[column].isna()]:
+                log.note(person, f"No value of {column}: left out of {analysis}")
+
+
+def _session_pair(study: Study) -> tuple[str, ...]:
+    sessions = study.settings.group.sessions
+    return tuple(s.removeprefix("ses-") for s in sessions) if isinstance(sessions, tuple) else ()
+
+
+def _check_sessions(study: Study, visits: Sequence[Visit]) -> None:
+    counts = Counter(visit.participant_id for visit in visits)
+    if study.settings.group.sessions is None and max(counts.values(), default=0) > 1:
+        raise InputError(
+            f"{counts.most_common(1)[0][0]} has several sessions, which are not independent. "
+            'Choose one with --session-label, or set group.sessions to "average" or to the two '
+            "labels whose difference is wanted."
+        )
+
+
+def _log_absent(study: Study, visits: Sequence[Visit], listed: list[str], log: _Log) -> None:
+    named = {f"sub-{name.removeprefix('sub-')}" for name in study.settings.exclude.participants}
+    for person in named:
+        log.note(person, "Listed under exclude.participants")
+    for person in set(listed) - named - {visit.participant_id for visit in visits}:
+        if any(f"_task-{study.task}_" in path.name for path in _func_files(study, person)):
+            log.note(person, "Not among the participants or sessions selected for this run")
+        else:
+            log.note(person, f"Listed in participants.tsv, with no data for task {study.task}")
+
+
+def _func_files(study: Study, person: str) -> Iterator[Path]:
+    yield from (study.bids_dir / person).glob("*/*")
+    yield from (study.bids_dir / person).glob("ses-*/*/*")
+
+
+def _included_visits(
+    study: Study, visits: Sequence[Visit], uses_fits: bool, log: _Log
+) -> dict[str, list[_Member]]:
+    pair = _session_pair(study)
+    sessions = sorted({visit.session for visit in visits if visit.session})
+    if unknown := [label for label in pair if label not in sessions]:
+        fix = suggest(unknown[0], sessions) if sessions else "Remove the key."
+        raise InputError(f"group.sessions names {unknown[0]!r}, which nobody has. {fix}")
+    members = defaultdict(list)
+    for visit in visits:
+        member, exclusions = _read_visit(study, visit, uses_fits)
+        if pair and visit.session not in pair:
+            exclusions = [Exclusion(reason="Not one of the two sessions in group.sessions")]
+        for exclusion in exclusions:
+            log.add(visit.participant_id, exclusion, visit.session)
+        if not any(exclusion.is_total for exclusion in exclusions):
+            members[visit.participant_id].append(member)
+    for person, kept in list(members.items()):
+        if pair and len(kept) < 2 and kept[0].fit:
+            log.note(person, f"The difference needs both sessions, {pair[0]} and {pair[1]}")
+            del members[person]
+    return dict(members)
+
+
+def _read_visit(study: Study, visit: Visit, uses_fits: bool) -> tuple[_Member, list[Exclusion]]:
+    outputs = study.outputs_of(visit)
+    if not outputs.trials_summary.exists():
+        raise InputError(
+            f"{study.out_dir} has no trial table for {visit.name}. Run the participant level "
+            "first, or list the participant under exclude.participants."
+        )
+    exclusions = list(TrialsSummary.read(outputs.trials_summary).exclusions)
+    if not (uses_fits and outputs.fit_summary.exists()):
+        return _Member(visit, None), exclusions
+    fit = FitSummary.read(outputs.fit_summary)
+    exclusions += fit.exclusions
+    if not fit.contrasts and not any(exclusion.is_total for exclusion in exclusions):
+        exclusions.append(Exclusion(reason="No first-level contrast could be estimated"))
+    return _Member(visit, fit), exclusions
+
+
+def _with_groups(
+    study: Study, people: pd.DataFrame, listed: pd.DataFrame, log: _Log
+) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    settings = study.settings.group
+    column = "group" if settings.column is None and "group" in listed else settings.column
+    if not column:
+        if settings.levels:
+            raise InputError("group.levels needs group.column, a column of participants.tsv.")
+        return people.drop(columns="group", errors="ignore"), ()
+    if column not in listed:
+        raise InputError(
+            f"group.column names {column!r}, which {study.bids_dir / 'participants.tsv'} lacks. "
+            + suggest(column, listed.columns)
+        )
+    levels = ordered_levels(listed[column], settings.levels)
+    people = people.assign(group=people[column])
+    is_kept = people["group"].isin(levels) | (people["group"].isna() & (len(levels) > 1))
+    for person, level in zip(people["participant_id"], people["group"], strict=True):
+        if pd.isna(level):
+            log.note(person, f"No value of {column}: left out of the tests that use groups")
+        elif level not in levels:
+            log.note(person, f"{column} is {level}, which is not in group.levels")
+    people = people[is_kept].reset_index(drop=True)
+    present = tuple(level for level in levels if (people["group"] == level).any())
+    return people, present if len(present) > 1 else ()
+
+
+def _mean_fd(members: list[_Member]) -> float:
+    known = [m.fit.mean_fd for m in members if m.fit and m.fit.mean_fd is not None]
+    return float(np.mean(known)) if known else np.nan

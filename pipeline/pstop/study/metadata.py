@@ -1,0 +1,73 @@
+"""The JSON sidecars of a run."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pstop.common.files import require_content
+from pstop.errors import InputError
+from pstop.study.study import Run
+
+MAX_SIDECAR_MEGABYTES = 20
+MAX_REPETITION_TIME = 30.0
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Volume i was acquired at `start_time + i * repetition_time`, in seconds."""
+
+    repetition_time: float
+    start_time: float
+    notes: tuple[str, ...] = ()
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    require_content(path)
+    if path.stat().st_size > MAX_SIDECAR_MEGABYTES * 1e6:
+        raise InputError(f"{path} is past the limit of {MAX_SIDECAR_MEGABYTES} MB for a sidecar.")
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}. Correct or restore it.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} must hold keys and values between braces. Correct it.")
+    return content
+
+
+def read_timing(run: Run) -> Timing:
+    """A run's timing, from every sidecar that applies to it."""
+    values: dict[str, Any] = {}
+    sources: dict[str, Path] = {}
+    for path in run.sidecars:
+        content = read_json(path)
+        values |= content
+        sources |= dict.fromkeys(content, path)
+    if "RepetitionTime" not in values:
+        raise InputError(
+            f"No sidecar gives a RepetitionTime for {run.bold or run.events}. Add it, in seconds, "
+            "to the JSON file of the image. Sparse timing (VolumeTiming) is not supported."
+        )
+    values.setdefault("StartTime", 0)
+    for key, lowest in (("RepetitionTime", 0.01), ("StartTime", -MAX_REPETITION_TIME)):
+        value = values[key]
+        if type(value) not in (int, float) or not lowest <= value <= MAX_REPETITION_TIME:
+            raise InputError(
+                f"{sources[key]}: {key} is {value!r}. It must be a number of seconds, without "
+                f"quotes, from {lowest:g} to {MAX_REPETITION_TIME:g}."
+            )
+    notes = () if "StartTime" in sources else _unrecorded_shift(values)
+    return Timing(float(values["RepetitionTime"]), float(values["StartTime"]), notes)
+
+
+def _unrecorded_shift(values: dict[str, Any]) -> tuple[str, ...]:
+    """Before 20.2.4, fMRIPrep corrected slice timing wherever it could, and did not record it."""
+    if not values.get("SliceTimingCorrected", "SliceTiming" in values):
+        return ()
+    return (
+        "The sidecars suggest slice-timing correction but give no StartTime, so volumes are "
+        "modelled from 0 s. If the correction was applied, add StartTime (about half the TR) "
+        "to a task-<label>_bold.json file at the top of the derivatives folder.",
+    )

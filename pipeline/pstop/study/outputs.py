@@ -1,0 +1,88 @@
+"""The name of every output file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pstop.common.vocabulary import as_label
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class VisitOutputs:
+    """The files of one participant in one session."""
+
+    folder: Path
+    stem: str
+    space: str | None
+
+    @property
+    def trials(self) -> Path:
+        return self.folder / f"{self.stem}_trials.tsv"
+
+    @property
+    def trials_summary(self) -> Path:
+        return self.folder / f"{self.stem}_desc-trials_summary.json"
+
+    @property
+    def fit_summary(self) -> Path:
+        return self.folder / f"{self.stem}_desc-fit_summary.json"
+
+    @property
+    def collinearity(self) -> Path:
+        return self.folder / f"{self.stem}_vif.tsv"
+
+    @property
+    def motion(self) -> Path:
+        return self.folder / f"{self.stem}_desc-motion_timeseries.tsv"
+
+    @property
+    def mask(self) -> Path:
+        return self.folder / f"{self.stem}_space-{self.space}_mask.nii.gz"
+
+    @property
+    def quality_page(self) -> Path:
+        return self.folder / f"{self.stem}_quality.html"
+
+    def design(self, model: str) -> Path:
+        return self.folder / f"{self.stem}_desc-{as_label(model)}_design.tsv"
+
+    def statmap(self, contrast: str, stat: str) -> Path:
+        entities = f"space-{self.space}_contrast-{contrast}_stat-{stat}"
+        return self.folder / f"{self.stem}_{entities}_statmap.nii.gz"
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The files of one output folder."""
+
+    root: Path
+    task: str
+    space: str | None
+
+    @property
+    def report(self) -> Path:
+        return self.root / "report.html"
+
+    def visit(self, participant: str, session: str | None) -> VisitOutputs:
+        parts = [f"sub-{participant}", *([f"ses-{session}"] if session else [])]
+        stem = "_".join([*parts, f"task-{self.task}"])
+        return VisitOutputs(self.root.joinpath(*parts), stem, self.space)
+
+    def table(self, name: str) -> Path:
+        return self.root / "group" / f"{name}.tsv"
+
+    def summary(self, step: str) -> Path:
+        """What a group step did, for the report."""
+        return self.root / "group" / f"{step}_summary.json"
+
+    def fitted_settings(self, name: str) -> Path:
+        return self.root / "group" / f"{name}.toml"
+
+    def figure(self, name: str, extension: str) -> Path:
+        return self.root / "figures" / f"{name}.{extension}"
+
+    def image(self, suffix: str, **entities: str) -> Path:
+        """A group image, as in ``image("statmap", contrast="upe", term="mean", stat="z")``."""
+        pairs = "".join(f"{key}-{as_label(value)}_" for key, value in entities.items())
+        return self.root / "group" / f"task-{self.task}_space-{self.space}_{pairs}{suffix}.nii.gz"

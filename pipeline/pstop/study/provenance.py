@@ -1,0 +1,111 @@
+"""Where results came from: the dataset's description, versions, and the identity of inputs."""
+
+import hashlib
+import json
+import os
+import platform
+import sys
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from pstop.common.writer import Writer, encode_json, remove_partials
+from pstop.errors import InputError
+from pstop.study.outputs import FORMAT_VERSION
+from pstop.study.records import locked
+
+OFFLINE = "offline"
+
+_LIBRARIES = (
+    "formulaic", "isal", "matplotlib", "nibabel", "nilearn", "numba", "numpy", "pandas", "scipy",
+    "sklearn", "statsmodels",
+)  # fmt: skip
+_SAMPLE_BYTES = 4096
+_NOT_BIDS = "group/\nfigures/\nlog/\nprovenance.json\n*.html\n*_summary.json\n" + "".join(
+    f"*_{suffix}.*\n" for suffix in ("trials", "design", "vif", "timeseries", "statmap")
+)
+
+
+@cache
+def pstop_version() -> str:
+    return metadata.version("pstop")
+
+
+def loaded_versions() -> dict[str, str]:
+    """The versions of Python, pstop, and the numerical libraries that this process has used."""
+    loaded = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
+    return {"pstop": pstop_version(), "python": platform.python_version(), **loaded}
+
+
+def content_identity(path: Path) -> str:
+    """A digest of all of a small file."""
+    try:
+        return f"sha256 {hashlib.sha256(path.read_bytes()).hexdigest()}"
+    except OSError:
+        return OFFLINE  # the step that needs the file says what is wrong with it
+
+
+def image_identity(path: Path) -> str:
+    """A large file's size, time and a digest of its start, middle and end.
+
+    The end of a gzip file is a checksum of everything in it.
+    """
+    try:
+        with path.open("rb") as file:
+            stat = os.fstat(file.fileno())
+            starts = (0, stat.st_size // 2, max(stat.st_size - _SAMPLE_BYTES, 0))
+            sample = b"".join(os.pread(file.fileno(), _SAMPLE_BYTES, start) for start in starts)
+    except OSError:
+        return OFFLINE
+    digest = hashlib.sha256(sample).hexdigest()[:16]
+    return f"{stat.st_size} bytes, modified {stat.st_mtime_ns}, sampled sha256 {digest}"
+
+
+def require_own_folder(out_dir: Path) -> None:
+    """Refuse a folder that holds another dataset, or results that this version cannot read."""
+    if out_dir.exists() and not out_dir.is_dir():
+        raise InputError(f"{out_dir} is a file. Give a folder for the results.")
+    path = _description_file(out_dir)
+    if not path.exists():
+        return
+    try:
+        format_version = int(json.loads(path.read_bytes())["PstopFormatVersion"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{path} describes a dataset that pstop did not write. Give pstop a folder of its "
+            "own, such as derivatives/pstop."
+        ) from None
+    if format_version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has output format {format_version}, and pstop {pstop_version()} knows "
+            f"formats up to {FORMAT_VERSION}. Upgrade pstop, or choose another output folder."
+        )
+
+
+def describe_dataset(out_dir: Path) -> None:
+    """Make the folder a BIDS derivative. Fields that the user added, such as Authors, stay."""
+    path = _description_file(out_dir)
+    description = {"Name": "pstop results", "BIDSVersion": "1.10.0"}
+    with suppress(FileNotFoundError):
+        description |= json.loads(path.read_bytes())
+    ours = {
+        "DatasetType": "derivative",
+        "GeneratedBy": [{"Name": "pstop", "Version": pstop_version()}],
+        "PstopFormatVersion": FORMAT_VERSION,
+    }
+    write_if_changed(path, encode_json(description | ours))
+    if not (out_dir / ".bidsignore").exists():
+        write_if_changed(out_dir / ".bidsignore", _NOT_BIDS.encode())
+
+
+def write_if_changed(path: Path, content: bytes) -> None:
+    """Write a file at the top of the output folder, which every job shares."""
+    if not path.exists() or path.read_bytes() != content:
+        with locked(path.parent / "log" / ".dataset.lock"):
+            remove_partials(path)
+            Writer().write_bytes(path, content)
+
+
+def _description_file(out_dir: Path) -> Path:
+    return out_dir / "dataset_description.json"

@@ -1,0 +1,55 @@
+"""A study's files, once they have been found."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pstop.config.settings import Settings
+from pstop.study.outputs import Outputs, VisitOutputs
+
+
+@dataclass(frozen=True)
+class Run:
+    """The files of one run; None where a file is absent."""
+
+    label: str  # the trial table's `run`: "1", or "dir-ap" where other entities tell runs apart
+    events: Path | None = None
+    bold: Path | None = None
+    mask: Path | None = None
+    confounds: Path | None = None
+    sidecars: tuple[Path, ...] = ()  # JSON files that apply to the image; later ones win
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One participant's runs of the task in one session: the unit of a first-level fit."""
+
+    participant: str  # without "sub-"
+    session: str | None
+    runs: tuple[Run, ...]
+
+    @property
+    def participant_id(self) -> str:
+        return f"sub-{self.participant}"
+
+    @property
+    def name(self) -> str:
+        return self.participant_id + (f"_ses-{self.session}" if self.session else "")
+
+
+@dataclass(frozen=True)
+class Study:
+    """What is the same for every participant."""
+
+    bids_dir: Path
+    out_dir: Path
+    derivatives: Path | None
+    task: str
+    space: str | None  # None where there are no images
+    settings: Settings
+
+    @property
+    def outputs(self) -> Outputs:
+        return Outputs(self.out_dir, self.task, self.space)
+
+    def outputs_of(self, visit: Visit) -> VisitOutputs:
+        return self.outputs.visit(visit.participant, visit.session)

@@ -1,0 +1,136 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pstop.analyses.behavior.report.section import behavior_section
+from pstop.common.results import read_result
+from pstop.config.load import load_settings
+from pstop.errors import InputError
+from pstop.report.blocks import Paragraph, Plot
+from pstop.report.figures import figure_style
+from tests.analyses.behavior.helpers import run_step, simulate, table_of, write_bids
+
+
+def section_of(study):
+    with figure_style():
+        section = behavior_section(study)
+        for block in section.blocks:
+            if isinstance(block, Plot):
+                block.figure.draw_without_rendering()
+    return section
+
+
+def paragraphs(section):
+    return " ".join(block.text for block in section.blocks if isinstance(block, Paragraph))
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    """Nine ordinary people, one with no correct go, one who never stops and one with no RTs."""
+    trials = simulate(12, alpha=0.5, noise=0.03, slope=2, runs=1)
+    person, outcome = trials["participant_id"], trials["outcome"]
+    trials.loc[(person == "sub-00") & (outcome == "go"), "outcome"] = "go_error"
+    never = (person == "sub-01") & (outcome == "stop_success")
+    trials.loc[never, ["outcome", "response_time"]] = ["stop_error", 0.5]
+    trials.loc[person == "sub-02", "response_time"] = np.nan
+    people = pd.DataFrame(
+        {
+            "participant_id": person.unique(),
+            "group": ["$\\a <b>", "_b"] * 5 + ["_b", None],
+            "age": range(20, 32),
+            "smoker": [0, 0, 1] * 4,
+            "initials": [*"ABCDEFGHIJKL"],
+            "weight": [*range(60, 71), "heavy"],
+        }
+    )
+    folder = tmp_path_factory.mktemp("awkward")
+    return run_step(write_bids(folder / "bids", trials, people), folder / "out")
+
+
+def test_awkward_participants_get_reasons_and_stop_nothing(awkward):
+    people = table_of(awkward, "behavior")
+    assert people["included"].tolist() == [False] + [True] * 11
+    assert people["group"][0] == "$\\a <b>"
+    reasons = ["No correct go trial", "No successful stop", "No go response times"]
+    assert people["ssrt_reason"].dropna().tolist() == reasons
+    assert people["ssrt"].notna().sum() == 9
+    slope = table_of(awkward, "behavior_models").query("model == 'go_rt' and term == 'p_stop'")
+    assert slope["estimate"].item() == pytest.approx(people["p_stop_slope"].mean(), abs=0.02)
+
+
+def test_every_column_is_described(awkward):
+    for path in awkward.outputs.table("behavior").parent.glob("*.tsv"):
+        assert list(json.loads(path.with_suffix(".json").read_text())) == list(read_result(path))
+
+
+def test_characteristics_are_the_columns_that_can_be_summarised(awkward):
+    everyone = table_of(awkward, "characteristics").query("group.isna()")
+    assert everyone["variable"].tolist() == ["age", "smoker", "smoker"]
+    assert everyone["mean"].iloc[0] == 26
+    assert everyone["n"].tolist() == [11, 7, 4]
+
+
+def test_the_section_states_the_findings_and_the_gaps(awkward):
+    section = section_of(awkward)
+    assert section.findings[0].startswith("Go RT rose with P(stop)")
+    assert "no SSRT for 2 participants" in paragraphs(section)
+    assert "leave out weight" in paragraphs(section)
+    legend = next(block for block in section.blocks if isinstance(block, Plot)).figure.legends[0]
+    assert [text.get_text() for text in legend.texts] == ["$\\a <b>", "_b"]
+
+
+def test_the_fitted_settings_load_and_survive_a_rerun(awkward, tmp_path):
+    learner = load_settings([awkward.outputs.fitted_settings("learner")]).learner
+    assert learner.alpha == table_of(awkward, "learner_fit")["estimate"][0]
+    assert learner.alpha == pytest.approx(0.5, abs=0.1)
+    assert (learner.prior_mean, learner.prior_scale) == (0.25, 10)
+    again = run_step(awkward.bids_dir, tmp_path, learner=learner.model_dump())
+    assert load_settings([again.outputs.fitted_settings("learner")]).learner == learner
+
+
+def test_an_unknown_characteristic_is_refused(awkward, tmp_path):
+    with pytest.raises(InputError, match=r"behavior\.characteristics.*Did you mean 'age'"):
+        run_step(awkward.bids_dir, tmp_path, behavior={"characteristics": ["agee"]})
+
+
+def test_a_study_without_response_times_still_models_stop_errors(tmp_path):
+    bids = write_bids(tmp_path / "bids", simulate(9, runs=1).assign(response_time=np.nan))
+    study = run_step(bids, tmp_path / "out")
+    estimates = table_of(study, "behavior_models").groupby("model")["estimate"].count()
+    assert list(estimates.index[estimates > 0]) == ["stop_error", "stop_error_simple"]
+    assert load_settings([study.outputs.fitted_settings("learner")]).learner.alpha == 0.8
+    assert "could not be tested" in section_of(study).findings[0]
+
+
+@pytest.mark.parametrize("outcome", ["go", "go_error", "stop_error"])
+def test_one_person_with_one_kind_of_trial(tmp_path, outcome):
+    trials = simulate(1, runs=1, length=16).assign(outcome=outcome, response_time=0.5)
+    trials["stop_signal_delay"] = 0.2 if outcome == "stop_error" else np.nan
+    labels = {"outcomes": {outcome: {"trial_type": outcome}}}
+    study = run_step(write_bids(tmp_path / "bids", trials), tmp_path / "out", events=labels)
+    assert table_of(study, "behavior")["ssrt_reason"].str.startswith("No ").all()
+    assert table_of(study, "behavior_models")["estimate"].isna().all()
+    assert section_of(study).blocks
+
+
+def test_sessions_are_pooled_within_a_person(tmp_path):
+    trials = simulate(4, length=64).rename(columns={"run": "session"}).assign(run=1, group="a")
+    study = run_step(write_bids(tmp_path / "bids", trials), tmp_path / "out")
+    assert table_of(study, "behavior")["n_stop"].tolist() == [32] * 4
+    assert table_of(study, "behavior_sessions")["n_stop"].tolist() == [16] * 8
+    assert table_of(study, "behavior_model_fits")["n_participants"][0] == 4
+
+
+def test_a_plugin_is_compared_and_named_in_the_methods(tmp_path):
+    plugin = tmp_path / "mine.py"
+    plugin.write_text(
+        "def learn(trials):\n"
+        "    stops = trials.outcome.str.startswith('stop').shift(fill_value=False)\n"
+        "    return {'p_stop': stops.rolling(4, 1).mean(), 'elapsed': trials.onset}\n"
+    )
+    bids = write_bids(tmp_path / "bids", simulate(3, runs=1))
+    study = run_step(bids, tmp_path / "out", learner={"plugin": plugin})
+    assert table_of(study, "learner_comparison")["learner"].tolist()[-1] == "column:elapsed"
+    assert "the learner in mine.py" in section_of(study).methods[0]

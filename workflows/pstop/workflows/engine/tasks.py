@@ -1,0 +1,98 @@
+"""The work that a worker process does: one stage, with its journal and its record."""
+
+import time
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from pstop.common.progress import Progress
+from pstop.common.resources import Resources
+from pstop.errors import InputError
+from pstop.study.job import Job
+from pstop.study.outputs import FORMAT_VERSION
+from pstop.study.provenance import loaded_versions
+from pstop.study.records import Json, StageLog, locked
+from pstop.study.study import Study, Visit
+from pstop.workflows.engine.failures import Failure, explain
+from pstop.workflows.engine.imports import load
+from pstop.workflows.engine.stages import Stage
+from pstop.workflows.engine.state import StudyState, lock_of, stage_log_of
+from pstop.workflows.engine.threads import limit_threads
+
+
+@dataclass(frozen=True)
+class VisitTask:
+    stage: Stage
+    study: Study
+    visit: Visit
+    resources: Resources
+
+    def __call__(self, progress: Progress) -> Failure | None:
+        """Look again once the lock is held: another job may have done or undone some of this."""
+        try:
+            with locked(lock_of(self.study, self.visit)):
+                return self._catch_up(progress)
+        except OSError as error:
+            return Failure(explain(error))
+
+    def _catch_up(self, progress: Progress) -> Failure | None:
+        for stage in (*self.stage.after, self.stage):
+            state = StudyState(self.study, (self.visit,)).state(stage, self.visit)
+            if not state.is_done:
+                task = StageTask(stage, self.study, self.visit, self.resources, state.fingerprint)
+                if failure := task(progress):
+                    return failure
+        return None
+
+
+@dataclass(frozen=True)
+class StageTask:
+    """A stage that is known to be needed, under a lock that the caller holds."""
+
+    stage: Stage
+    study: Study
+    subject: Visit | tuple[Visit, ...]
+    resources: Resources
+    fingerprint: Json
+
+    def __call__(self, progress: Progress) -> Failure | None:
+        visit = self.subject if isinstance(self.subject, Visit) else None
+        stage_log = stage_log_of(self.study, self.stage, visit)
+        try:
+            stage_log.note_attempt({"basis": self.fingerprint})
+            self._run(stage_log, progress)
+        except Exception as error:
+            failure = Failure(explain(error), isinstance(error, InputError))
+            return note_failure(stage_log, failure, traceback.format_exc())
+        return None
+
+    def _run(self, stage_log: StageLog, progress: Progress) -> None:
+        step = load(self.stage.step)
+        # A fit runs threads of its own, and BLAS threads would only spin beside them.
+        limit_threads(1 if self.stage.per_visit else self.resources.n_cpus)
+        record = {
+            "format_version": FORMAT_VERSION,
+            "stage": self.stage.name,
+            "basis": self.fingerprint,
+        }
+        started = time.monotonic()
+        with stage_log.writing(record) as writer:
+            step(Job(self.study, self.resources, writer, progress), self.subject)
+            record |= {
+                "versions": loaded_versions(),
+                "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+                "seconds": round(time.monotonic() - started, 3),
+            }
+
+
+def note_failure(stage_log: StageLog, failure: Failure, details: str = "") -> Failure:
+    """Keep the reason for the status view. On a full disk there may be no room for it."""
+    with suppress(OSError):
+        if attempt := stage_log.attempt():
+            stage_log.note_attempt(
+                attempt | {"error": failure.reason, "bad_input": failure.bad_input}
+            )
+        stage_log.log_file.write_text(f"{failure.reason}\n\n{details}", "utf-8", "backslashreplace")
+        return Failure(failure.reason, failure.bad_input, stage_log.log_file)
+    return failure

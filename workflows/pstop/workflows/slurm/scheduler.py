@@ -1,0 +1,85 @@
+"""Slurm's own commands. None of this needs accounting, which many clusters lack."""
+
+import re
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from pstop.errors import InputError
+from pstop.workflows.engine.failures import RunFailed
+
+_DEFAULT_MAX_ARRAY_SIZE = 1001
+_LONGEST_PAUSE = 30.0  # seconds between looks at the queue
+_MAX_SILENCES = 10
+# By default Slurm accepts a job that is past a limit, and leaves it pending for one of these.
+_NEVER_STARTS = re.compile(r"Partition(Config|TimeLimit|NodeLimit)|(QOS|Assoc)Max\w+PerJob")
+
+
+def max_array_tasks() -> int:
+    """The cluster's limit, or Slurm's default where it cannot be asked, as in a dry run."""
+    with suppress(InputError, RunFailed):
+        config = _call(["scontrol", "show", "config"])
+        limits = re.findall(r"(?:MaxArraySize\s*=\s*|max_array_tasks=)(\d+)", config)
+        return max(1, min(map(int, limits), default=_DEFAULT_MAX_ARRAY_SIZE))
+    return _DEFAULT_MAX_ARRAY_SIZE
+
+
+def submit(command: Sequence[str]) -> str:
+    """Run an `sbatch --parsable` command, and return the job's id."""
+    try:
+        return _call(command).split()[-1].partition(";")[0]
+    except RunFailed as error:
+        raise InputError(
+            f"{error}\nCheck the [slurm] settings; --dry-run shows what was asked for."
+        ) from None
+
+
+def cancel(job_ids: Sequence[str]) -> None:
+    _call(["scancel", *job_ids])
+
+
+def unfinished(job_ids: Sequence[str]) -> list[str]:
+    """Those of the jobs that wait or run. If one can never start, all are cancelled."""
+    if not job_ids:
+        return []
+    # squeue refuses an id that it has forgotten, so it is asked for every job.
+    queue = _call(["squeue", "--me", "--all", "--noheader", "--format=%F %r"])
+    entries = (line.strip().partition(" ") for line in queue.splitlines())
+    reasons = {job: reason for job, _, reason in entries if job in job_ids}
+    for job, reason in reasons.items():
+        if _NEVER_STARTS.match(reason):
+            cancel(list(reasons))
+            raise InputError(
+                f"Job {job} asks for more than the cluster allows ({reason}) and would wait for "
+                "ever, so this command's jobs were cancelled. Change the partition, minutes, "
+                "cpus or mem_gb under [slurm]; --dry-run shows what is asked for."
+            )
+    return [job for job in job_ids if job in reasons]
+
+
+def wait_for(job_ids: Sequence[str]) -> None:
+    """Outlasts a controller that is too busy to answer for a few minutes."""
+    pause, silences = 0.5, 0
+    while job_ids:
+        time.sleep(pause)
+        pause = min(1.2 * pause, _LONGEST_PAUSE)
+        try:
+            job_ids, silences = unfinished(job_ids), 0
+        except RunFailed:
+            silences += 1
+            if silences == _MAX_SILENCES:
+                raise
+
+
+def _call(command: Sequence[str]) -> str:
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+    except FileNotFoundError:
+        raise InputError(
+            f"--slurm needs {command[0]}, which is not on the PATH. Run this on a login node, "
+            "or add --dry-run to see the scripts."
+        ) from None
+    if done.returncode:
+        raise RunFailed(f"{command[0]} failed: {done.stderr.strip()}")
+    return done.stdout
