@@ -22,18 +22,40 @@ _LEAD_SECONDS = 10.0
 
 
 @dataclass(frozen=True, eq=False)
+class Filtering:
+    """The way from a run's volumes to the fewer, independent samples that a filter left."""
+
+    volume_times: Floats  # in seconds
+    matrix: Floats  # (samples, volumes)
+
+
+@dataclass(frozen=True, eq=False)
 class RunFrame:
-    """When a run's volumes were taken, and what is regressed out of them."""
+    """When a run's volumes were taken, and what is regressed out of them.
+
+    With `filtering`, the rows of the data, and every other field, are its samples. Task columns
+    are then built at `volume_times`, and pass through `filtered`.
+    """
 
     label: str
     repetition_time: float
     start_time: float
     confounds: pd.DataFrame  # a row per volume, drift included; the baseline is added here
     censored: Flags
+    filtering: Filtering | None = None
+    has_baseline: bool = True  # without one, results are in the data's units and not in percent
 
     @property
     def times(self) -> Floats:
         return self.start_time + self.repetition_time * np.arange(len(self.censored), dtype=float)
+
+    @property
+    def volume_times(self) -> Floats:
+        return self.filtering.volume_times if self.filtering else self.times
+
+    def filtered(self, columns: Floats) -> Floats:
+        """Columns at `volume_times`, after the filter that the data went through."""
+        return self.filtering.matrix @ columns if self.filtering else columns
 
     def volume_table(self) -> pd.DataFrame:
         return pd.DataFrame({"run": self.label, "time": self.times, "censored": self.censored * 1})
@@ -156,7 +178,9 @@ def build_designs(
     """Both GLMs, from a trial table with beliefs. Trials of other runs are ignored."""
     per_run, notes = zip(*(_scanned_trials(trials, run) for run in runs), strict=True)
     responses = [
-        sample_responses(rows["onset"].to_numpy(float), run.times, duration, settings.hrf_basis)
+        sample_responses(
+            rows["onset"].to_numpy(float), run.volume_times, duration, settings.hrf_basis
+        )
         for run, rows in zip(runs, per_run, strict=True)
     ]
     builder = TrialRegressors(pd.concat(per_run), settings)
@@ -179,8 +203,8 @@ def build_designs(
 
 def _scanned_trials(trials: pd.DataFrame, run: RunFrame) -> tuple[pd.DataFrame, str | None]:
     own = np.flatnonzero(trials["run"].to_numpy(object) == run.label)
-    onsets, end = trials["onset"].to_numpy(float)[own], run.times[-1]
-    scanned = (onsets >= run.start_time - _LEAD_SECONDS) & (onsets < end)
+    onsets, (start, end) = trials["onset"].to_numpy(float)[own], run.volume_times[[0, -1]]
+    scanned = (onsets >= start - _LEAD_SECONDS) & (onsets < end)
     outside = f"{(~scanned).sum()} of {len(own)} trials lie outside the scan"
     if 2 * scanned.sum() < len(own):
         raise InputError(
@@ -220,11 +244,11 @@ def _convolve(
     present = {key: column for key, column in columns.items() if column.heights.any()}
     trial_edges = accumulate((len(sampled.volumes) for sampled in responses), initial=0)
     blocks = []
-    for sampled, (first, last) in zip(responses, pairwise(trial_edges), strict=True):
+    for run, sampled, (first, last) in zip(runs, responses, pairwise(trial_edges), strict=True):
         block = np.zeros((sampled.n_volumes, len(present)))
         for index, column in enumerate(present.values()):
             block[:, index] = sampled.regressor(column.heights[first:last], column.basis)
-        blocks.append(block)
+        blocks.append(run.filtered(block))
     task = np.vstack(blocks)
     return Design(name, runs, tuple(present), task, _task_space(task, runs), {})
 

@@ -24,7 +24,7 @@ from pstop.common.arrays import Floats, Singles
 class Estimates:
     """Results with voxels on the last axis. Everything is 0 where a voxel is not `valid`."""
 
-    effect: Singles  # (contrasts, voxels), in percent signal change
+    effect: Singles  # (contrasts, voxels), in percent signal change, or the series' own units
     variance: Singles
     z: Singles
     noise: Singles  # (3, voxels): SD in percent, ar, ma
@@ -114,6 +114,10 @@ class Glm:
             mean = reference + (kept / kept.sum()).astype(np.float32) @ block
             nuisance = run.nuisance_basis.astype(np.float32)
             block -= nuisance @ (nuisance.T @ block)
+            if not run.has_baseline:
+                valid &= block.any(axis=0)
+                block *= weight
+                continue
             # A percentage of a mean near zero is arbitrarily large, and would swamp an ROI.
             valid &= mean > np.sqrt(_sum_of_squares(block) / int(kept.sum()))
             block *= 100 * weight / np.where(valid, mean, np.inf)
