@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pstop.config.settings import Settings
 from pstop.errors import InputError, suggest
+from pstop.spaces.names import atlas_of
 from pstop.study.folders import (
     Dataset,
     fmriprep_command,
@@ -55,6 +56,7 @@ def find_study(
     sessions: Sequence[str] = (),
     task: str | None = None,
     space: str | None = None,
+    atlas: str | None = None,
     needs_images: bool = True,
 ) -> tuple[Study, tuple[Visit, ...]]:
     """The study, and a visit for each chosen participant and session that has the task.
@@ -73,7 +75,7 @@ def find_study(
     labels = _choose_participants(bids_dir, known, participants)
     search = _Search(raw, derived, labels, _choose_sessions(raw, labels, sessions))
     task = _choose_task(search, task and task.removeprefix("task-"))
-    grid = _choose_grid(search, task, space, needs_images)
+    grid = _choose_grid(search, task, space, atlas, needs_images)
     excluded = _excluded_labels(bids_dir, known, settings)
     visits = [
         v for label in labels if label not in excluded for v in _visits(search, label, task, grid)
@@ -84,6 +86,8 @@ def find_study(
             "Check --participant-label, --session-label and --task."
         )
     space = grid and grid.partition(":")[0]
+    if atlas := atlas_of(grid):
+        space = f"{space}_atlas-{atlas}"
     return Study(bids_dir, out_dir, derived_root, task, space, settings), tuple(visits)
 
 
@@ -158,11 +162,14 @@ def _choose_task(search: _Search, wanted: str | None) -> str:
     return sensible[0]
 
 
-def _choose_grid(search: _Search, task: str, wanted: str | None, required: bool) -> str | None:
-    """The space of the images, with its resolution where fMRIPrep names one."""
+def _choose_grid(
+    search: _Search, task: str, wanted: str | None, atlas: str | None, required: bool
+) -> str | None:
+    """The space of the data, with its resolution and atlas where their names have them."""
     grids = _available_grids(search, task)
+    grids = _of_atlas(search, grids, atlas or atlas_of(wanted), required or bool(wanted))
     if wanted:
-        wanted = re.sub(r"_(?=res-|cohort-)", ":", wanted.removeprefix("space-"))
+        wanted = re.sub(r"_(?=res-|cohort-|atlas-)", ":", wanted.removeprefix("space-"))
         parts = set(wanted.split(":"))
         sensible = [grid for grid in grids if parts <= set(grid.split(":"))]
         sensible = [wanted] if wanted in grids else sensible
@@ -176,7 +183,8 @@ def _choose_grid(search: _Search, task: str, wanted: str | None, required: bool)
     if not grids:
         raise InputError(
             f"{folder} has no preprocessed BOLD of task {task!r} in a named space "
-            "(*_space-*_desc-preproc_bold.nii.gz). fMRIPrep writes none with --level minimal. "
+            "(*_space-*_desc-preproc_bold.nii.gz), and no regional series "
+            "(*_stat-mean_timeseries.tsv). fMRIPrep writes none with --level minimal. "
             "Give another folder with --derivatives, or run:\n    "
             + fmriprep_command(search.raw.root)
         )
@@ -184,6 +192,26 @@ def _choose_grid(search: _Search, task: str, wanted: str | None, required: bool)
     raise InputError(
         f"The images in {folder} are in {problem}. Choose with --space from: {', '.join(grids)}."
     )
+
+
+def _of_atlas(search: _Search, grids: list[str], wanted: str | None, required: bool) -> list[str]:
+    """Without an atlas, images come before regional series."""
+    atlases = sorted(set(filter(None, map(atlas_of, grids))))
+    folder = search.derived and search.derived.root
+    if not wanted:
+        if images := [grid for grid in grids if not atlas_of(grid)]:
+            return images
+        if len(atlases) > 1 and required:
+            raise InputError(
+                f"{folder} has regional series of several atlases: {', '.join(atlases)}. "
+                "Choose one with --atlas."
+            )
+        return grids
+    wanted = re.sub(r"^(atlas|seg)-", "", wanted)
+    if grids and wanted not in atlases:
+        advice = suggest(wanted, atlases) if atlases else "It has none; drop --atlas."
+        raise InputError(f"{folder} has no regional series of the atlas {wanted!r}. {advice}")
+    return [grid for grid in grids if atlas_of(grid) == wanted]
 
 
 def _available_grids(search: _Search, task: str) -> list[str]:

@@ -22,7 +22,10 @@ _ROLES = {
     (None, "preproc", "nii"): "bold",
     (None, "brainmask", "nii"): "mask",
     (None, "confounds", "tsv"): "confounds",
+    ("denoised", "bold", "json"): "denoised",
+    (None, "outliers", "tsv"): "outliers",
 }
+_REGIONAL_ROLES = {"tsv": "bold", "ptseries.nii": "bold", "json": "sidecar"}
 
 RunKey = frozenset[tuple[str, str]]
 
@@ -49,7 +52,8 @@ class BidsFile:
         """The space and its modifiers, as in ``MNI152NLin2009cAsym:res-2``."""
         if "space" not in self.entities:
             return None
-        modifiers = [f"{k}-{self.entities[k]}" for k in ("cohort", "res") if k in self.entities]
+        keys = ("cohort", "res", "atlas")
+        modifiers = [f"{key}-{self.entities[key]}" for key in keys if key in self.entities]
         return ":".join([self.entities["space"], *modifiers])
 
 
@@ -59,6 +63,9 @@ def parse_name(folder: Path, name: str) -> BidsFile | None:
     *parts, suffix = stem.split("_")
     entities = {key: value for key, _, value in (part.partition("-") for part in parts) if value}
     role = _ROLES.get((entities.get("desc"), suffix, "nii" if extension == "nii.gz" else extension))
+    atlas = entities.get("atlas") or entities.get("seg")
+    if atlas and suffix == "timeseries" and entities.get("stat", "mean") == "mean":
+        role, entities["atlas"] = _REGIONAL_ROLES.get(extension), atlas
     if role is None or "variant" in entities or entities.get("part", "mag") != "mag":
         return None
     if entities.get("run", "").isdecimal():

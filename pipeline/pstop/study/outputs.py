@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pstop.common.vocabulary import as_label
+from pstop.spaces.names import map_extension
 
 FORMAT_VERSION = 1
 
@@ -38,7 +39,7 @@ class VisitOutputs:
 
     @property
     def mask(self) -> Path:
-        return self.folder / f"{self.stem}_space-{self.space}_mask.nii.gz"
+        return self.folder / f"{self.stem}_space-{self.space}_mask{map_extension(self.space)}"
 
     @property
     def quality_page(self) -> Path:
@@ -49,7 +50,7 @@ class VisitOutputs:
 
     def statmap(self, contrast: str, stat: str) -> Path:
         entities = f"space-{self.space}_contrast-{contrast}_stat-{stat}"
-        return self.folder / f"{self.stem}_{entities}_statmap.nii.gz"
+        return self.folder / f"{self.stem}_{entities}_statmap{map_extension(self.space)}"
 
 
 @dataclass(frozen=True)
@@ -85,4 +86,5 @@ class Outputs:
     def image(self, suffix: str, **entities: str) -> Path:
         """A group image, as in ``image("statmap", contrast="upe", term="mean", stat="z")``."""
         pairs = "".join(f"{key}-{as_label(value)}_" for key, value in entities.items())
-        return self.root / "group" / f"task-{self.task}_space-{self.space}_{pairs}{suffix}.nii.gz"
+        stem = f"task-{self.task}_space-{self.space}_{pairs}{suffix}"
+        return self.root / "group" / f"{stem}{map_extension(self.space)}"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pstop.common.tables import is_missing, read_table
 from pstop.errors import InputError
+from pstop.spaces.names import atlas_of
 from pstop.study.names import BidsFile, RunKey
 from pstop.study.study import Run
 
@@ -16,9 +17,15 @@ def pair_runs(
 
     `raw` and `derived` hold the files that may apply to the visit, from the top folder down.
     """
+    is_regional = bool(atlas_of(grid))
+    # The name of XCP-D's denoised image can have a resolution that the series' name lacks.
+    space = grid.partition(":")[0] if grid and is_regional else None
+    denoised = [file for file in derived if space and file.entities.get("space") == space]
     if grid:
         parts = set(grid.split(":"))
         derived = [f for f in derived if f.grid is None or parts.issuperset(f.grid.split(":"))]
+    if is_regional:
+        derived = _without_joined_runs(derived)
     keys = _in_acquisition_order(_run_keys(raw, derived), raw)
     on_grid = [file for file in derived if grid and file.grid == grid]
     in_space = [file for file in derived if grid and file.grid]
@@ -27,14 +34,26 @@ def pair_runs(
             label=label,
             events=_events(raw, key),
             bold=_image(on_grid, "bold", key),
-            mask=_image(on_grid, "mask", key) or _image(in_space, "mask", key),
+            mask=_image(derived, "outliers", key)
+            if is_regional
+            else _image(on_grid, "mask", key) or _image(in_space, "mask", key),
             confounds=_confounds(derived, key),
             sidecars=tuple(
-                file.path for files in (raw, derived) for file in _inherited(files, "sidecar", key)
+                file.path
+                for files, role in ((raw, "sidecar"), (denoised, "denoised"), (derived, "sidecar"))
+                for file in _inherited(files, role, key)
             ),
+            raw=_best([file for file in raw if file.role == "raw" and file.run_key == key]),
         )
         for key, label in zip(keys, _labels(keys), strict=True)
     )
+
+
+def _without_joined_runs(derived: Sequence[BidsFile]) -> list[BidsFile]:
+    """XCP-D can add a series of all runs end to end, whose name lacks what tells them apart."""
+    keys = {file.run_key for file in derived if file.role == "bold"}
+    joined = {key for key in keys if any(key < other for other in keys)}
+    return [file for file in derived if file.role != "bold" or file.run_key not in joined]
 
 
 def _run_keys(raw: Sequence[BidsFile], derived: Sequence[BidsFile]) -> set[RunKey]:

@@ -13,10 +13,11 @@ class Run:
 
     label: str  # the trial table's `run`: "1", or "dir-ap" where other entities tell runs apart
     events: Path | None = None
-    bold: Path | None = None
-    mask: Path | None = None
+    bold: Path | None = None  # an image, or regional series
+    mask: Path | None = None  # of the brain; beside regional series, of the censored volumes
     confounds: Path | None = None
     sidecars: tuple[Path, ...] = ()  # JSON files that apply to the image; later ones win
+    raw: Path | None = None  # the image before preprocessing
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Study:
     out_dir: Path
     derivatives: Path | None
     task: str
-    space: str | None  # None where there are no images
+    space: str | None  # None without images; for regional series it ends in _atlas-NAME
     settings: Settings
 
     @property

@@ -112,11 +112,12 @@ def analysis_parser() -> argparse.ArgumentParser:
     _add_labels(parser, "session", "ses-")
     _add_task(parser)
     parser.option("--space", help="the images' space, where there are several")
+    parser.option("--atlas", help="the regional series' parcellation, where there are several")
     parser.option(
         "--derivatives",
         type=_path,
         metavar="DIR",
-        help="fMRIPrep's output (default: BIDS_DIR/derivatives/fmriprep)",
+        help="fMRIPrep's output, or regional series (default: BIDS_DIR/derivatives/fmriprep)",
     )
     _add_shared(parser)
     _add_work_dir(parser)

@@ -40,6 +40,7 @@ def _analyse(arguments: Namespace, resources: Resources) -> None:
         sessions=tuple(arguments.session_label),
         task=arguments.task,
         space=arguments.space,
+        atlas=arguments.atlas,
         work_dir=arguments.work_dir,
     )
     if arguments.slurm:

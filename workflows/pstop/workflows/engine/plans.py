@@ -42,6 +42,7 @@ class Request:
     sessions: tuple[str, ...] = ()
     task: str | None = None
     space: str | None = None
+    atlas: str | None = None
     work_dir: Path | None = None
 
 
@@ -79,7 +80,8 @@ def read_study_state(request: Request) -> StudyState:
     if request.level in ("participant", "all"):
         return StudyState(*find_requested(request, settings, needs_images=True))
     study, visits = find_requested(request, settings, needs_images=False)
-    space = (study.space if request.space else None) or _fitted_space(study, visits) or study.space
+    is_chosen = request.space or request.atlas
+    space = (study.space if is_chosen else None) or _fitted_space(study, visits) or study.space
     if space != study.space:
         study, visits = find_requested(replace(request, space=space), settings, needs_images=False)
     return StudyState(replace(study, space=space), visits, images_may_be_gone=True)
@@ -97,6 +99,7 @@ def find_requested(
         sessions=request.sessions,
         task=request.task,
         space=request.space,
+        atlas=request.atlas,
         needs_images=needs_images,
     )
 

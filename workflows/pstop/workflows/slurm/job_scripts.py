@@ -101,6 +101,7 @@ def pstop_command(request: Request, study: Study, level: str) -> list[str]:
     options = [
         ("task", study.task),
         ("space", request.space),
+        ("atlas", request.atlas),
         ("derivatives", request.derivatives),
         ("work-dir", request.work_dir),
         *(("session-label", label) for label in request.sessions),

@@ -1,0 +1,10 @@
+"""What the name of a space says about its kind of data. It imports nothing that is slow."""
+
+
+def atlas_of(space: str | None) -> str | None:
+    """The parcellation of regional series, as in ``MNI152NLin6Asym_atlas-Glasser``."""
+    return (space or "").replace(":", "_").partition("_atlas-")[2] or None
+
+
+def map_extension(space: str | None) -> str:
+    return ".tsv" if atlas_of(space) else ".nii.gz"
