@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
+from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
@@ -13,11 +14,11 @@ from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontEntry, fontManager
 from numpy.typing import NDArray
 from PIL import Image
 
 from pstop.report.blocks import PALETTE
-from pstop.report.fonts import font_families
 
 DPI = 300
 PAGE_WIDTH = 7.2  # inches: two columns of a journal
@@ -28,11 +29,20 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 9,
+    "font.family": ["DejaVu Latin", "DejaVu Sans"],
     "font.size": 8,
     "legend.frameon": False,
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
     "text.parse_math": False,  # a group's name may hold $
 }
+# Embedding the whole of DejaVu Sans takes as long as drawing, so it serves other scripts only.
+# fonts/ holds the output of: pyftsubset FILE --unicodes=20-ff,2026,2212,2264-2265 --legacy-kern
+#   --drop-tables+=FFTM,GDEF,GPOS,GSUB,MATH --name-IDs='*'
+_FONTS = Path(__file__).with_name("fonts")
+fontManager.ttflist += [
+    FontEntry(str(_FONTS / file), name="DejaVu Latin", weight=weight, size="scalable")
+    for weight, file in (("normal", "DejaVuSans.ttf"), ("bold", "DejaVuSans-Bold.ttf"))
+]
 
 
 @dataclass(frozen=True)
@@ -48,10 +58,9 @@ class Picture:
 def figure_style() -> Iterator[None]:
     """Figures are both built and encoded inside this. It ignores the user's matplotlibrc."""
     defaults = {key: value for key, value in mpl.rcParamsDefault.items() if key != "backend"}
-    with font_families() as families:
-        style: Any = defaults | _STYLE | {"font.family": families}
-        with mpl.rc_context(style):
-            yield
+    style: Any = defaults | _STYLE
+    with mpl.rc_context(style):
+        yield
 
 
 def encode_figure(figure: Figure) -> tuple[Picture, dict[str, bytes]]:
