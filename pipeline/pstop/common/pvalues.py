@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from pstop.common.arrays import Floats
 
@@ -26,9 +26,7 @@ def critical_size(null: Floats, level: float) -> int | None:
 
 def benjamini_hochberg(p: Floats) -> Floats:
     """FDR-adjusted p-values. NaN is no test, and stays NaN."""
-    order = np.argsort(p)[: np.isfinite(p).sum()]
-    scaled = p[order] * len(order) / np.arange(1, len(order) + 1)
-    return _placed(np.minimum.accumulate(scaled[::-1])[::-1], order, len(p))
+    return _adjusted(p, "fdr_bh")
 
 
 def holm(p: Floats) -> Floats:
@@ -37,11 +35,14 @@ def holm(p: Floats) -> Floats:
     >>> holm(np.array([0.01, np.nan, 0.04, 0.03])).tolist()
     [0.03, nan, 0.06, 0.06]
     """
-    order = np.argsort(p)[: np.isfinite(p).sum()]
-    return _placed(np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)), order, len(p))
+    return _adjusted(p, "holm")
 
 
-def _placed(values: Floats, order: NDArray[np.intp], length: int) -> Floats:
-    result = np.full(length, np.nan)
-    result[order] = np.minimum(values, 1)
-    return result
+def _adjusted(p: ArrayLike, method: str) -> Floats:
+    from statsmodels.stats.multitest import multipletests  # slow to import
+
+    adjusted = np.array(p, np.float64)
+    is_test = np.isfinite(adjusted)
+    if is_test.sum() > 1:
+        adjusted[is_test] = multipletests(adjusted[is_test], method=method)[1]
+    return adjusted
