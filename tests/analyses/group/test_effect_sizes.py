@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import statsmodels.formula.api as smf
 
-from pstop.analyses.rois.maths.estimates import estimate_term
+from pstop.analyses.group.maths.estimates import estimate_term
 from tests.analyses.group.helpers import design_of, people_table
 
 

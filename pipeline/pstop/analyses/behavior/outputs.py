@@ -59,7 +59,7 @@ _GROUP_TESTS = {
     "difference": "Difference of the means",
     "lower": "Lower end of its 95% interval",
     "upper": "Upper end of its 95% interval",
-    "hedges_g": "The difference in pooled standard deviations, corrected for small samples",
+    "hedges_g": "The difference over the root of the groups' mean variance, less its bias",
     "statistic": "t, F or chi-squared; n/a where values are too few or do not vary",
     "df_between": "Numerator degrees of freedom of F",
     "df": "Degrees of freedom; for F, of the denominator",

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from pstop.analyses.group.design import Designer
 from pstop.analyses.group.maths.design import DesignError, GroupDesign, Term, build_design
-from pstop.analyses.rois.maths.estimates import correlate, estimate_term, match_signatures
+from pstop.analyses.group.maths.estimates import correlate, estimate_term
+from pstop.analyses.rois.maths.signatures import match_signatures
 from pstop.common.arrays import Floats
 from pstop.common.pvalues import holm
 

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from pstop.common.arrays import Floats
+from pstop.analyses.group.maths.design import build_design
+from pstop.analyses.group.maths.estimates import estimate_term
 from pstop.common.pvalues import holm
 from pstop.errors import InputError
 
@@ -22,6 +23,10 @@ _TEST_COLUMNS = [
     "variable", "comparison", "test", "difference", "lower", "upper", "hedges_g", "statistic",
     "df_between", "df", "p", "p_holm",
 ]  # fmt: skip
+_ESTIMATES = {
+    "estimate": "difference", "ci_low": "lower", "ci_high": "upper", "effect_size": "hedges_g",
+    "statistic": "statistic", "df": "df", "p": "p",
+}  # fmt: skip
 _SMALLEST_EXPECTED_COUNT = 5  # for the chi-squared distribution to hold
 
 
@@ -52,7 +57,7 @@ def compare_groups(
         samples = {level: column[chosen].dropna() for level, chosen in members.items()}
         everyone: dict[Any, pd.Series] = {None: column.dropna(), **samples}
         if pd.api.types.is_numeric_dtype(column):
-            described, tested = _means(everyone), _welch_tests(samples)
+            described, tested = _means(everyone), _welch_tests(column, group, levels)
         else:
             described, tested = _counts(everyone), _count_test(samples, seed)
         summary += [{"variable": name, **row} for row in described]
@@ -74,56 +79,36 @@ def _counts(samples: dict[Any, pd.Series]) -> Iterator[Row]:
             yield {"level": value, "group": level, "n": has.sum(), "percent": 100 * has.mean()}
 
 
-def _welch_tests(samples: dict[str, pd.Series]) -> Iterator[Row]:
+def _welch_tests(column: pd.Series, group: pd.Series, levels: Sequence[str]) -> Iterator[Row]:
     """Every pair of groups, after one test of them all where there are more than two."""
-    usable = {level: s.to_numpy(float) for level, s in samples.items() if len(s) > 1}
-    if len(samples) > 2:
-        yield _welch_anova(list(usable.values()))
+    by_group = column.groupby(group)
+    usable = [level for level in levels if by_group.count().get(level, 0) > 1]
+    varies = by_group.max() - by_group.min() > 1e-12 * column.abs().max()
+    found: dict[tuple[str, ...], Row] = {}
+    if len(usable) > 1:
+        people = pd.DataFrame({"participant_id": range(len(column)), "group": group.to_numpy()})
+        design = build_design(people, usable)
+        values = column.to_numpy(float)[None, list(map(int, design.ids))]
+        for term in design.terms[1:]:
+            compared = tuple(np.array(usable)[term.weights.any(axis=0)])
+            if varies[list(compared)].sum() >= (len(compared) if term.rank > 1 else 1):
+                result = estimate_term(values, design, term, compiled=False)
+                found[compared] = {name: result[key][0] for key, name in _ESTIMATES.items()}
+    if len(levels) > 2:
+        omnibus = found.get(tuple(usable), {})
+        row = {"comparison": "all groups", "test": "Welch F"}
+        if omnibus:
+            f = omnibus["statistic"] ** (2 if len(usable) == 2 else 1)
+            row |= {"statistic": f, "df_between": len(usable) - 1}
+            row |= {"df": omnibus["df"], "p": omnibus["p"]}
+        yield row
     pairs = [
-        {"comparison": f"{first} - {second}", "test": "Welch t"}
-        | (_welch_t(usable[first], usable[second]) if {first, second} <= set(usable) else {})
-        for first, second in combinations(samples, 2)
+        {"comparison": " - ".join(pair), "test": "Welch t"} | found.get(pair, {})
+        for pair in combinations(levels, 2)
     ]
     adjusted = holm(np.array([pair.get("p", np.nan) for pair in pairs]))
     for pair, p_holm in zip(pairs, adjusted, strict=True):
         yield pair | {"p_holm": p_holm}
-
-
-def _welch_anova(samples: list[Floats]) -> Row:
-    row = {"comparison": "all groups", "test": "Welch F"}
-    if len(samples) < 2 or not all(map(_varies, samples)):
-        return row
-    k = len(samples)
-    sizes = np.array([len(sample) for sample in samples])
-    weights = sizes / np.array([sample.var(ddof=1) for sample in samples])
-    df = (k**2 - 1) / (3 * np.sum((1 - weights / weights.sum()) ** 2 / (sizes - 1)))
-    result = stats.f_oneway(*samples, equal_var=False)
-    return row | {"statistic": result.statistic, "df_between": k - 1, "df": df, "p": result.pvalue}
-
-
-def _welch_t(first: Floats, second: Floats) -> Row:
-    difference = first.mean() - second.mean()
-    if not (_varies(first) or _varies(second)):
-        return {"difference": difference}
-    sizes = np.array([len(first), len(second)])
-    variances = np.array([first.var(ddof=1), second.var(ddof=1)])
-    shares = variances / sizes
-    se, df = np.sqrt(shares.sum()), shares.sum() ** 2 / np.sum(shares**2 / (sizes - 1))
-    margin = stats.t.ppf(0.975, df) * se
-    pooled_sd = np.sqrt(np.average(variances, weights=sizes - 1))
-    return {
-        "difference": difference,
-        "lower": difference - margin,
-        "upper": difference + margin,
-        "hedges_g": difference / pooled_sd * (1 - 3 / (4 * sizes.sum() - 9)),
-        "statistic": difference / se,
-        "df": df,
-        "p": 2 * stats.t.sf(abs(difference / se), df),
-    }
-
-
-def _varies(sample: Floats) -> bool:
-    return bool(np.ptp(sample) > 1e-12 * np.abs(sample).max())
 
 
 def _count_test(samples: dict[str, pd.Series], seed: int) -> Iterator[Row]:

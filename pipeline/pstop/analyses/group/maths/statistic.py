@@ -1,4 +1,4 @@
-"""The one test statistic, for observed maps, for draws and for ROIs.
+"""The one test statistic, for observed maps, for draws, for ROIs and for behaviour.
 
 Estimates are least squares. Their covariance takes each stratum's own residual variance, and
 Satterthwaite's (t) or Johansen's (F) approximation gives the degrees of freedom. Without
@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 from scipy import special
 
@@ -47,7 +48,8 @@ class Observed:
         return np.where(tail > 1e-300, z, self.height)
 
 
-def observe(voxels: Projection) -> Observed:
+def observe(voxels: Projection, *, compiled: bool = True) -> Observed:
+    """For a few rows, `compiled=False` runs the same code sooner than numba can load it."""
     coordinates = voxels.coordinates()
     results = np.empty((len(coordinates), 2))
     heights = evaluate(
@@ -56,6 +58,7 @@ def observe(voxels: Projection) -> Observed:
         np.ascontiguousarray(voxels.sums_of_squares().T[None]),
         np.arange(len(coordinates)),
         results,
+        compiled=compiled,
     )
     known = np.where(voxels.is_testable, 1, np.nan)
     f, df = results.T * known
@@ -73,6 +76,8 @@ def evaluate(
     sums: NDArray[Any],
     wanted: NDArray[np.intp],
     details: Floats | None = None,
+    *,
+    compiled: bool = True,
 ) -> NDArray[np.float32]:
     """Signed heights at the ascending positions `wanted` in a flattened (draws, voxels) array.
 
@@ -80,10 +85,12 @@ def evaluate(
     `details`, if given, receives F and the error df.
     """
     work = np.empty((2, voxels.rank, voxels.rank)) if voxels.rank > 1 else None
-    return _evaluate(
-        coordinates, sums, wanted, voxels.columns, voxels.spreads, voxels.df, voxels.bounds,
-        _height_table(voxels.rank), np.empty((0, 2)) if details is None else details, work,
-    )  # fmt: skip
+    kernel = _evaluate if compiled else _evaluate.py_func
+    with np.errstate(all="ignore"):
+        return kernel(
+            coordinates, sums, wanted, voxels.columns, voxels.spreads, voxels.df, voxels.bounds,
+            _height_table(voxels.rank), np.empty((0, 2)) if details is None else details, work,
+        )  # fmt: skip
 
 
 def height_of(p: float) -> float:
@@ -148,7 +155,7 @@ def _evaluate(
     return heights
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
+@register_jitable(error_model="numpy", forceinline=True)
 def _welch(
     estimate: float, variances: Floats, spreads: Floats, df: Floats, voxel: int
 ) -> tuple[float, float]:
@@ -161,7 +168,7 @@ def _welch(
     return estimate * estimate / variance, variance * variance / noise
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@register_jitable(error_model="numpy")
 def _johansen(
     fit: Floats, variances: Floats, spreads: Floats, df: Floats, voxel: int, work: NDArray[Any]
 ) -> tuple[float, float]:
@@ -187,7 +194,7 @@ def _johansen(
     return wald / (rank + 2 * noise - 6 * noise / (rank + 2)), rank * (rank + 2) / (3 * noise)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@register_jitable(error_model="numpy")
 def _invert(work: NDArray[Any]) -> None:
     """Invert the positive definite work[0] in place."""
     size = work.shape[1]
@@ -204,7 +211,7 @@ def _invert(work: NDArray[Any]) -> None:
                     work[0, i, j] -= factor * work[0, pivot, j]
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@register_jitable(error_model="numpy")
 def _share(spreads: Floats, voxel: int, stratum: int, work: NDArray[Any]) -> float:
     """tr(M)² + tr(M²), for M = work[0] @ the stratum's spread."""
     size = work.shape[1]
@@ -221,7 +228,7 @@ def _share(spreads: Floats, voxel: int, stratum: int, work: NDArray[Any]) -> flo
     return share
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
+@register_jitable(error_model="numpy", forceinline=True)
 def _look_up(table: Floats, wald: float, df: float) -> float:
     """Bilinear interpolation, continued in a straight line beyond the table."""
     across = np.sqrt(df * np.log(1 + wald / df)) * _TABLE_STEPS

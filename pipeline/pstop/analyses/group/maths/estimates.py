@@ -1,4 +1,4 @@
-"""Tests on one value per person and region, with the statistic that the maps use."""
+"""Tests on one value per person and region or measure, with the statistic that the maps use."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,21 +11,13 @@ from pstop.common.arrays import Floats
 
 _CONFIDENCE = 0.95
 
-# The signs of the P(stop) slope on go trials, of that on stop trials, and of stop minus go.
-_SIGNATURES = {
-    "UPE": (1, -1, None),
-    "negative UPE": (-1, 1, None),
-    "SPE": (-1, -1, 1),
-    "negative SPE": (1, 1, -1),
-}
-
 
 def estimate_term(
-    values: Floats, design: GroupDesign, term: Term
+    values: Floats, design: GroupDesign, term: Term, *, compiled: bool = True
 ) -> dict[str, NDArray[np.generic]]:
     """Columns of results from (regions, people), NaN where a person has no value."""
     regions = project(values, design, term)
-    found = observe(regions)
+    found = observe(regions, compiled=compiled)
     with np.errstate(divide="ignore", invalid="ignore"):
         se = found.effect / found.statistic
     margin = se * special.stdtrit(found.df, (1 + _CONFIDENCE) / 2)
@@ -53,25 +45,6 @@ def correlate(values: Floats, design: GroupDesign) -> dict[str, Floats]:
         margin = special.ndtri((1 + _CONFIDENCE) / 2) / np.sqrt(found.df.round() - 1)
         low, high = np.tanh(centre - margin), np.tanh(centre + margin)
     return {"r": r, "ci_low": low, "ci_high": high, "p": found.p(1)}
-
-
-def match_signatures(estimates: Floats, p: Floats) -> tuple[list[str], Floats]:
-    """The pattern that each row's signs fit, and the p-value of that conjunction.
-
-    The columns are the go slope, the stop slope, and stop minus go. The p-values are two-sided,
-    which pays for choosing the pattern after seeing the signs.
-
-    >>> match_signatures(np.array([[2, -3, -1.0]]), np.array([[0.01, 0.03, 0.5]]))
-    (['UPE'], array([0.03]))
-    """
-    patterns = np.full(len(estimates), "none", object)
-    conjunction = np.where(np.isnan(p[:, :2]).any(axis=1), np.nan, 1.0)
-    for name, signs in _SIGNATURES.items():
-        needed = [sign for sign in signs if sign]
-        fits = (np.sign(estimates[:, : len(needed)]) == needed).all(axis=1)
-        patterns[fits] = name
-        conjunction[fits] = p[fits, : len(needed)].max(axis=1)
-    return patterns.tolist(), conjunction
 
 
 def _effect_size(
