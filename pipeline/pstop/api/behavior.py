@@ -118,7 +118,8 @@ def _with_groups(
     labels = _column(table, group).astype("str")
     if "participant_id" in table:
         n_labels = labels.groupby(table["participant_id"]).nunique(dropna=False)
-        for person in n_labels.index[n_labels > 1][:1]:
+        if n_labels.max() > 1:
+            person = n_labels.idxmax()
             raise InputError(f"{person} has several values of {group}. Give each person one.")
     found = ordered_levels(labels, levels and [str(level) for level in levels])
     comparisons.check_group_count(found)

@@ -165,7 +165,8 @@ def _design(
         pools_variances=options.variances == "equal",
     )
     left_out = ", ".join(sorted(set(ids) - set(design.ids)))
-    return design, [f"Left out for want of a map, group or covariate: {left_out}."] * bool(left_out)
+    notes = [f"Left out for want of a map, group or covariate: {left_out}."] if left_out else []
+    return design, notes
 
 
 def _as_text(column: pd.Series) -> pd.Series:

@@ -36,7 +36,9 @@ def checked_trials(trials: pd.DataFrame) -> pd.DataFrame:
     """The table with both time columns, and with each run in order of `onset` if it has one."""
     if not isinstance(trials, pd.DataFrame) or "outcome" not in trials:
         raise InputError("trials must be a data frame with an `outcome` column.")
-    for label in trials["outcome"][~trials["outcome"].isin(OUTCOMES)].head(1):
+    unknown = trials["outcome"][~trials["outcome"].isin(OUTCOMES)]
+    if len(unknown):
+        label = unknown.iloc[0]
         raise InputError(f"trials has the outcome {label!r}. {suggest(str(label), OUTCOMES)}")
     for column in trials.columns.intersection(["participant_id", "onset"]):
         if trials[column].isna().any():

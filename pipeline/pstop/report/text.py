@@ -78,8 +78,9 @@ def listed(words: Iterable[str], limit: int = 12) -> str:
 
 def spanned(values: Iterable[float], form: str = "{:g}") -> str:
     """The one value that all have, or else their range."""
-    low, *_, high = sorted([*values] * 2)
-    return " to ".join(dict.fromkeys([form.format(low), form.format(high)]))
+    ordered = sorted(values)
+    low, high = form.format(ordered[0]), form.format(ordered[-1])
+    return low if low == high else f"{low} to {high}"
 
 
 def shortened(name: str, width: int = 24) -> str:

@@ -18,7 +18,7 @@ from pstop.study.records import locked
 OFFLINE = "offline"
 
 _LIBRARIES = (
-    "formulaic", "isal", "matplotlib", "nibabel", "nilearn", "numba", "numpy", "pandas", "scipy",
+    "isal", "matplotlib", "nibabel", "nilearn", "numba", "numpy", "pandas", "scipy",
     "sklearn", "statsmodels",
 )  # fmt: skip
 _SAMPLE_BYTES = 4096
