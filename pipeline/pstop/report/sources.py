@@ -91,5 +91,5 @@ class ReportData:
         return dict(zip(known["participant_id"], known["group"], strict=True))
 
     def page_link(self, record: VisitRecord) -> Link:
-        path = record.outputs.quality_page.relative_to(self.study.out_dir)
+        path = record.outputs.quality_page.relative_to(self.study.outputs.root)
         return Link(record.visit.name, path.as_posix())

@@ -16,6 +16,17 @@ class VisitOutputs:
     folder: Path
     stem: str
     space: str | None
+    qualifier: str  # the space's full name, where the folder held another space first
+    pages_folder: Path
+
+    @property
+    def fit_stem(self) -> str:
+        """The start of the names of a fit's files that are not maps."""
+        return f"{self.stem}_space-{self.qualifier}" if self.qualifier else self.stem
+
+    @property
+    def map_stem(self) -> str:
+        return f"{self.stem}_space-{self.qualifier or self.space}"
 
     @property
     def trials(self) -> Path:
@@ -27,39 +38,41 @@ class VisitOutputs:
 
     @property
     def fit_summary(self) -> Path:
-        return self.folder / f"{self.stem}_desc-fit_summary.json"
+        return self.folder / f"{self.fit_stem}_desc-fit_summary.json"
 
     @property
     def collinearity(self) -> Path:
-        return self.folder / f"{self.stem}_vif.tsv"
+        return self.folder / f"{self.fit_stem}_vif.tsv"
 
     @property
     def motion(self) -> Path:
-        return self.folder / f"{self.stem}_desc-motion_timeseries.tsv"
+        return self.folder / f"{self.fit_stem}_desc-motion_timeseries.tsv"
 
     @property
     def mask(self) -> Path:
-        return self.folder / f"{self.stem}_space-{self.space}_mask{map_extension(self.space)}"
+        return self.folder / f"{self.map_stem}_mask{map_extension(self.space)}"
 
     @property
     def quality_page(self) -> Path:
-        return self.folder / f"{self.stem}_quality.html"
+        return self.pages_folder / f"{self.stem}_quality.html"
 
     def design(self, model: str) -> Path:
-        return self.folder / f"{self.stem}_desc-{as_label(model)}_design.tsv"
+        return self.folder / f"{self.fit_stem}_desc-{as_label(model)}_design.tsv"
 
     def statmap(self, contrast: str, stat: str) -> Path:
-        entities = f"space-{self.space}_contrast-{contrast}_stat-{stat}"
-        return self.folder / f"{self.stem}_{entities}_statmap{map_extension(self.space)}"
+        entities = f"contrast-{contrast}_stat-{stat}"
+        return self.folder / f"{self.map_stem}_{entities}_statmap{map_extension(self.space)}"
 
 
 @dataclass(frozen=True)
 class Outputs:
-    """The files of one output folder."""
+    """The files of one analysis."""
 
     root: Path
     task: str
     space: str | None
+    participants_root: Path | None = None  # if not `root`
+    qualifier: str = ""
 
     @property
     def report(self) -> Path:
@@ -68,7 +81,8 @@ class Outputs:
     def visit(self, participant: str, session: str | None) -> VisitOutputs:
         parts = [f"sub-{participant}", *([f"ses-{session}"] if session else [])]
         stem = "_".join([*parts, f"task-{self.task}"])
-        return VisitOutputs(self.root.joinpath(*parts), stem, self.space)
+        folder = (self.participants_root or self.root).joinpath(*parts)
+        return VisitOutputs(folder, stem, self.space, self.qualifier, self.root.joinpath(*parts))
 
     def table(self, name: str) -> Path:
         return self.root / "group" / f"{name}.tsv"

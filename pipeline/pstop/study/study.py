@@ -38,6 +38,15 @@ class Visit:
 
 
 @dataclass(frozen=True)
+class KeptFits:
+    """Fits that today's code or defaults would not give, and whose images are archived."""
+
+    results_version: int  # of the fit stage; 1 for those of pstop 0.1.0
+    pstop_version: str
+    settings: frozenset[str]  # the keys that existed then, as in "first_level.noise"
+
+
+@dataclass(frozen=True)
 class Study:
     """What is the same for every participant."""
 
@@ -46,11 +55,21 @@ class Study:
     derivatives: Path | None
     task: str
     space: str | None  # None without images; for regional series it ends in _atlas-NAME
-    settings: Settings
+    settings: Settings  # with `kept_fits`, these hold the values that the fits were made with
+    kept_fits: KeptFits | None = None
+    grid: str | None = None  # the space with its cohort, resolution and atlas: "MNI:res-2"
+    qualifier: str = ""  # in the participants' file names, for all but a task's first grid
+    results_dir: Path | None = None  # of the group's files, if not `out_dir`
+
+    def has_fits_of(self, results_version: int) -> bool:
+        """Whether the stored fits have what this version of the fit stage brought."""
+        return self.kept_fits is None or self.kept_fits.results_version >= results_version
 
     @property
     def outputs(self) -> Outputs:
-        return Outputs(self.out_dir, self.task, self.space)
+        return Outputs(
+            self.results_dir or self.out_dir, self.task, self.space, self.out_dir, self.qualifier
+        )
 
     def outputs_of(self, visit: Visit) -> VisitOutputs:
         return self.outputs.visit(visit.participant, visit.session)

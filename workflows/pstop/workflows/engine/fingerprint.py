@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -20,14 +21,27 @@ def shared_fingerprint(study: Study, stage: Stage) -> Json:
         "results_version": stage.results_version,
         "task": study.task,
         "space": study.space if uses_images else None,
-        "settings": _as_json(_used_settings(study.settings, stage)),
+        "settings": as_json(_used_settings(study.settings, stage)),
     }
 
 
 def resolved_settings(settings: Settings) -> Json:
     """Every setting of the analysis, defaults included."""
-    resolved: Json = _as_json(settings.model_dump(include=set(ANALYSIS_TABLES)))
+    resolved: Json = as_json(settings.model_dump(include=set(ANALYSIS_TABLES)))
     return resolved
+
+
+def flat_settings(settings: Settings) -> Json:
+    """The same, under names of the form `table.key`."""
+    tables = resolved_settings(settings).items()
+    return {
+        f"{table}.{key}": value for table, keys in tables for key, value in (keys or {}).items()
+    }
+
+
+def settings_at_default(used: Json) -> list[str]:
+    defaults = flat_settings(Settings())
+    return [name for name, value in used.items() if value == defaults.get(name)]
 
 
 def input_identities(study: Study, stage: Stage, visit: Visit | None) -> dict[str, str]:
@@ -44,14 +58,14 @@ def digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
 
-def difference(then: Json, now: Json, *, images_may_be_gone: bool = False) -> str | None:
+def difference(then: Json, now: Json) -> str | None:
     """The first reason why results with the fingerprint `then` do not stand now, if any."""
     for key in ("task", "space"):
         if then[key] != now[key]:
             return f"the {key} was {then[key] or 'not set'} and is now {now[key] or 'not set'}"
     if setting := _first_changed(then["settings"], now["settings"]):
         return f"the setting {setting} changed"
-    if reason := _changed_input(then["inputs"], now["inputs"], images_may_be_gone):
+    if reason := _changed_input(then["inputs"], now["inputs"]):
         return reason
     if stage := _first_changed(then["upstream"], now["upstream"]):
         return f"the results of the {stage} stage changed"
@@ -70,16 +84,19 @@ def _first_changed(then: Json, now: Json) -> str | None:
     return next((k for k in now | then if json.dumps(then.get(k)) != json.dumps(now.get(k))), None)
 
 
-def _changed_input(then: Json, now: Json, may_be_gone: bool) -> str | None:
+def _changed_input(then: Json, now: Json) -> str | None:
     for name, identity in now.items():
         if name not in then:
             return f"{name} is new"
-        if identity not in (then[name], OFFLINE):
+        if identity != OFFLINE and _timeless(name, identity) != _timeless(name, then[name]):
             return f"{name} changed"
     gone = [name for name in then if name not in now]
-    if may_be_gone:
-        gone = [name for name in gone if name.endswith("_events.tsv")]
     return f"{gone[0]} is gone" if gone else None
+
+
+def _timeless(name: str, identity: str) -> str:
+    """A gzip file ends in its own checksum, so one that is back from tape needs no refit."""
+    return re.sub(r"modified \d+", "", identity) if name.endswith(".gz") else identity
 
 
 def _used_settings(settings: Settings, stage: Stage) -> Json:
@@ -93,14 +110,14 @@ def _used_settings(settings: Settings, stage: Stage) -> Json:
     }
 
 
-def _as_json(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     """A file that a setting names counts by its content, wherever it lies."""
     if isinstance(value, Path):
         return {"file": value.name, "content": content_identity(value)}
     if isinstance(value, Mapping):
-        return {str(key): _as_json(item) for key, item in value.items()}
+        return {str(key): as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_as_json(item) for item in value]
+        return [as_json(item) for item in value]
     # A default of 4 is the same as the 4.0 that validation makes of a stated 4.
     return int(value) if isinstance(value, float) and value.is_integer() else value
 

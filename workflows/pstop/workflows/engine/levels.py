@@ -97,7 +97,7 @@ def _provenance(study_state: StudyState) -> Json:
     versions: dict[str, list[str]] = {}
     for name, version in sorted({pair for r in records for pair in r["versions"].items()}):
         versions.setdefault(name, []).append(version)
-    settings = resolved_settings(study_state.study.settings)
+    settings = resolved_settings(study_state.study_as_fitted().settings)
     return {
         "format_version": FORMAT_VERSION,
         "versions": versions,

@@ -11,6 +11,7 @@ from pstop.study.folders import refuse_writing_into_input
 from pstop.study.provenance import require_own_folder
 from pstop.study.study import Study, Visit
 from pstop.workflows.engine.console import bulleted, count
+from pstop.workflows.engine.guards import refuse_irreplaceable, refuse_mixed_models
 from pstop.workflows.engine.stages import (
     BEHAVIOR,
     EXCLUSIONS,
@@ -57,34 +58,61 @@ def plan_level(request: Request) -> Plan:
     study_state = read_study_state(request)
     if request.work_dir:
         _require_outside_input(request.work_dir, study_state.study)
-    if request.level == "participant":
+    plan = _choose_stages(request.level, study_state)
+    refuse_irreplaceable(plan.study_state, plan.stages)
+    if REPORT in plan.stages and plan.study_state.study.space:
+        refuse_mixed_models(plan.study_state)
+    return plan
+
+
+def _choose_stages(level: str, study_state: StudyState) -> Plan:
+    if level == "participant":
         return Plan(study_state, VISIT_STAGES)
-    if request.level == "all":
+    if level == "all":
         return Plan(
             study_state, configured(VISIT_STAGES + GROUP_STAGES, study_state.study.settings)
         )
-    if request.level == "behavior":
+    if level == "behavior":
         return Plan(_without_stale_imaging(study_state), (TRIALS, EXCLUSIONS, BEHAVIOR, REPORT))
-    if request.level == "group":
+    if level == "group":
         stages: tuple[Stage, ...] = (EXCLUSIONS, BEHAVIOR, GROUP_MAPS, ROIS, REPORT)
     else:
         stages = _prediction_stages(study_state)
+    refuse_irreplaceable(study_state, VISIT_STAGES)
     _require_participant_outputs(study_state)
     return Plan(study_state, (*(s for s in VISIT_STAGES if not study_state.is_done(s)), *stages))
 
 
 def read_study_state(request: Request) -> StudyState:
-    """Levels that fit no participant take the space from the fits, and can do without images."""
+    """Where the images do not tell the space, as when they are archived, the fits do."""
     settings = load_settings(request.config)
     require_own_folder(request.out_dir)
     if request.level in ("participant", "all"):
-        return StudyState(*find_requested(request, settings, needs_images=True))
+        try:
+            return StudyState(*find_requested(request, settings, needs_images=True))
+        except InputError:
+            study_state = StudyState(*_find_fitted(request, settings))
+            if not any(map(study_state.is_archived, study_state.visits)):
+                raise
+            return study_state
+    study_state = StudyState(*_find_fitted(request, settings))
+    if any(study_state.is_archived(v) and study_state.is_outdated(v) for v in study_state.visits):
+        return StudyState(study_state.study, study_state.visits, keeps_all=True)
+    return study_state
+
+
+def _find_fitted(request: Request, settings: Settings) -> tuple[Study, tuple[Visit, ...]]:
+    if request.derivatives and any(request.out_dir.glob("sub-*")):
+        has_images = any(request.derivatives.glob("sub-*")) or any(
+            request.derivatives.glob("*/sub-*")
+        )
+        request = request if has_images else replace(request, derivatives=None)
     study, visits = find_requested(request, settings, needs_images=False)
     is_chosen = request.space or request.atlas
     space = (study.space if is_chosen else None) or _fitted_space(study, visits) or study.space
     if space != study.space:
         study, visits = find_requested(replace(request, space=space), settings, needs_images=False)
-    return StudyState(replace(study, space=space), visits, images_may_be_gone=True)
+    return replace(study, space=space), visits
 
 
 def find_requested(

@@ -131,8 +131,9 @@ class _Runner:
         stage_log_of(study, REPORT).retire()
         started = time.monotonic()
         _, share = share_out(self._resources, 1, _PROCESS_GB)
+        fingerprint = study_state.state(stage).fingerprint
         task = StageTask(
-            stage, study, study_state.visits, share, study_state.state(stage).fingerprint
+            stage, study_state.study_as_fitted(), study_state.visits, share, fingerprint
         )
         with progress_bar(stage.title) as show:
             ((_, failure),) = self._pool.run([task], 1, show)

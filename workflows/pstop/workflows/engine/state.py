@@ -1,16 +1,23 @@
 """How far each stage has come, judged from the files on disk."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
 from pstop.study.records import Json, StageLog, is_locked
-from pstop.study.study import Study, Visit
+from pstop.study.study import KeptFits, Study, Visit
+from pstop.workflows.engine.archived import (
+    as_made,
+    lacks_images,
+    recorded_images,
+    with_stored_values,
+)
 from pstop.workflows.engine.fingerprint import (
     difference,
     digest,
     input_identities,
     outputs_digest,
+    results_version,
     shared_fingerprint,
 )
 from pstop.workflows.engine.stages import FIT, IMAGING_STAGES, REPORT, TRIALS, VISIT_STAGES, Stage
@@ -40,6 +47,16 @@ class State:
     def is_done(self) -> bool:
         return self.condition is Condition.DONE
 
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it is done, but by another version or under other defaults than today's."""
+        if not self.record:
+            return False
+        then, now = self.record["basis"], self.fingerprint
+        return results_version(then) != results_version(now) or any(
+            value != now["settings"].get(name, value) for name, value in then["settings"].items()
+        )
+
     def __str__(self) -> str:
         return f"{self.condition} ({self.reason})" if self.reason else self.condition
 
@@ -59,12 +76,11 @@ def lock_of(study: Study, visit: Visit | None = None) -> Path:
 class StudyState:
     """The states of a study's stages. Each is read once, until it is forgotten."""
 
-    def __init__(
-        self, study: Study, visits: tuple[Visit, ...], *, images_may_be_gone: bool = False
-    ) -> None:
+    def __init__(self, study: Study, visits: tuple[Visit, ...], *, keeps_all: bool = False) -> None:
+        """With `keeps_all`, fits whose images are at hand are also judged as they were made."""
         self.study = study
         self.visits = visits
-        self._images_may_be_gone = images_may_be_gone
+        self._keeps_all = keeps_all
         self._shared: dict[str, Json] = {}
         self._states: dict[tuple[str, str | None], State] = {}
 
@@ -90,6 +106,28 @@ class StudyState:
         """The state of the visit's first stage that is not done, or else of its last."""
         trials = self.state(TRIALS, visit)
         return self.state(FIT, visit) if trials.is_done and self.study.space else trials
+
+    def is_archived(self, visit: Visit) -> bool:
+        """Whether the visit has a fit that cannot be made again."""
+        if not lacks_images(visit):
+            return False
+        return bool(recorded_images(stage_log_of(self.study, FIT, visit).record()))
+
+    def is_outdated(self, visit: Visit) -> bool:
+        """Whether the visit's results stand, although a fresh run would make them otherwise."""
+        states = [self.state(stage, visit) for stage in VISIT_STAGES]
+        return all(state.is_done for state in states) and any(s.is_outdated for s in states)
+
+    def study_as_fitted(self) -> Study:
+        """The study that the group steps see. Call it once all fits are known to be alike."""
+        visit = next(filter(self.is_outdated, self.visits), None) if self.study.space else None
+        if visit is None:
+            return self.study
+        trials, fit = (self.state(stage, visit).record or {} for stage in (TRIALS, FIT))
+        stored = trials["basis"]["settings"] | fit["basis"]["settings"]
+        kept = KeptFits(results_version(fit["basis"]), fit["versions"]["pstop"], frozenset(stored))
+        settings = with_stored_values(self.study.settings, stored)
+        return replace(self.study, settings=settings, kept_fits=kept)
 
     def has_moved(self, visit: Visit) -> bool:
         """Whether the visit is not done, or another job has touched its files since it was read."""
@@ -118,8 +156,10 @@ class StudyState:
         }
         reason = None
         if record:
-            lenient = self._images_may_be_gone and stage.per_visit
-            reason = difference(record["basis"], fingerprint, images_may_be_gone=lenient)
+            expected = fingerprint
+            if visit and (self._keeps_all or self.is_archived(visit)):
+                expected = as_made(self.study, visit, record, fingerprint)
+            reason = difference(record["basis"], expected)
             if not (reason := reason or stage_log.damage(record)):
                 results = outputs_digest(record)
                 del record["outputs"]
@@ -135,10 +175,7 @@ class StudyState:
     ) -> State:
         if "error" not in attempt and is_locked(lock_of(self.study, visit)):
             return State(Condition.RUNNING, fingerprint)
-        change = difference(
-            attempt["basis"], fingerprint, images_may_be_gone=self._images_may_be_gone
-        )
-        if change:
+        if change := difference(attempt["basis"], fingerprint):
             return State(Condition.STALE, fingerprint, reason=f"it failed, and since then {change}")
         return State(
             Condition.FAILED,

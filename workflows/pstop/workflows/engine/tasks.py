@@ -15,6 +15,7 @@ from pstop.study.provenance import loaded_versions
 from pstop.study.records import Json, StageLog, locked
 from pstop.study.study import Study, Visit
 from pstop.workflows.engine.failures import Failure, explain
+from pstop.workflows.engine.fingerprint import settings_at_default
 from pstop.workflows.engine.imports import load
 from pstop.workflows.engine.stages import Stage
 from pstop.workflows.engine.state import StudyState, lock_of, stage_log_of
@@ -75,6 +76,7 @@ class StageTask:
             "format_version": FORMAT_VERSION,
             "stage": self.stage.name,
             "basis": self.fingerprint,
+            "defaults": settings_at_default(self.fingerprint["settings"]),
         }
         started = time.monotonic()
         with stage_log.writing(record) as writer:

@@ -63,7 +63,14 @@ def first_level_methods(sample: ReportData) -> tuple[tuple[str, ...], tuple[str,
 
 
 def _software(sample: ReportData) -> str:
-    return f"Data of the task “{sample.study.task}” were analysed with pstop {pstop_version()}."
+    text = f"Data of the task “{sample.study.task}” were analysed with pstop {pstop_version()}."
+    if kept := sample.study.kept_fits:
+        text += (
+            f" The trial tables and first-level maps are those that pstop {kept.pstop_version} "
+            f"made, with version {kept.results_version} of the first-level model and the settings "
+            "described here."
+        )
+    return text
 
 
 def _exclusion_rules(sample: ReportData) -> Iterator[str]:
