@@ -88,6 +88,7 @@ REPORT = Stage(
     "pstop.analyses.report.step:build_report",
     settings=ANALYSIS_TABLES,
     after=(TRIALS, FIT, EXCLUSIONS, BEHAVIOR, GROUP_MAPS, ROIS, PREDICTION),
+    results_version=2,
 )
 
 VISIT_STAGES = (TRIALS, FIT)
