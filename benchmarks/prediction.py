@@ -64,10 +64,10 @@ def _from_python(shape, voxel_mm):
     sample = helpers.simulate_sample(0, shape=shape, voxel_mm=voxel_mm, d=1, n_spheres=4)
     participants, affine = helpers.participants_of(sample), helpers.grid_of(sample).affine
     maps = helpers.images_of(sample)
-    mask = nib.Nifti1Image(sample.mask.astype(np.uint8), affine)
+    mask = nib.Nifti1Image(sample.elements.mask.astype(np.uint8), affine)
     keys = {"mask": mask, "outcome": "relapse", "covariates": ["use0", "use1", "use2"]}
     seconds = time_call(lambda: predict_outcome(maps, participants, **keys), repeats=1)
-    size = f"{sample.mask.sum():,} voxels of {voxel_mm} mm"
+    size = f"{sample.elements.mask.sum():,} voxels of {voxel_mm} mm"
     return Measurement(f"predict_outcome: 88 participants, 3 covariates, {size}", seconds)
 
 

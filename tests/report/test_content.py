@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from nibabel.affines import apply_affine
 from PIL import Image
 
-from pstop.report.slices import Anatomy
 from pstop.report.text import number, p_value
 from pstop.spaces.volume.nifti import Grid
-from pstop.spaces.volume.template import sample_nearest
+from pstop.spaces.volume.slices import Anatomy
+from pstop.spaces.volume.voxels import sample_nearest
 from tests.analyses.simulation.helpers import tiny_study
 from tests.report.helpers import analyse, multiply_participants, rebuild_report
 
@@ -42,7 +42,7 @@ def test_slices_have_left_on_the_left_however_the_image_is_stored(order, steps):
     affine[:3, 3] = -affine[:3, :3] @ [5, 5, 5]
     grid, volume = Grid((11, 11, 11), affine), np.zeros((11, 11, 11))
     volume[tuple(apply_affine(np.linalg.inv(affine), [-12, 16, 8]).astype(int))] = 1
-    points = Anatomy.of("T1w", volume >= 0, grid).plane(2, 8)
+    points = Anatomy.of(False, volume >= 0, grid).plane(2, 8)
     rows, columns = np.nonzero(sample_nearest(volume, grid, points))
     assert len(rows) == 16
     assert rows.max() < points.shape[0] / 2

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from pstop.errors import InputError
+from pstop.spaces.base import Elements
 from pstop.spaces.volume.nifti import Grid
-from pstop.spaces.volume.voxels import Voxels
 from pstop.study.cohort import list_exclusions, load_cohort, write_exclusions
 from pstop.study.summaries import Exclusion
 from tests.analyses.group.studies import GRID, Fitted
@@ -94,13 +94,16 @@ def test_sessions_are_averaged_or_differenced_and_never_independent(tmp_path):
     def cohort(sessions):
         return load_cohort(fitted.study(group={"sessions": sessions}), fitted.visits, imaging=True)
 
-    average, voxels = cohort("average"), Voxels(EVERYWHERE)
+    average = cohort("average")
+    voxels = Elements(average.space, EVERYWHERE)
     means = np.vstack([average.read_person(who, ["upe"], voxels) for who in ("sub-01", "sub-02")])
     np.testing.assert_array_equal(means[:, :2], [[2.5, np.nan], [7, 7]])
     change = cohort(["post", "ses-pre"])
     assert change.ids_with("upe") == ["sub-01"]
     assert change.read_person("sub-01", ["upe"], voxels)[0, 0] == 3
-    assert change.read_person("sub-01", ["upe"], Voxels(mask), "variance")[0, 0] == 1
+    assert (
+        change.read_person("sub-01", ["upe"], Elements(change.space, mask), "variance")[0, 0] == 1
+    )
     left_out = list_exclusions(change.study, fitted.visits, imaging=True)
     assert "needs both sessions" in left_out["reason"].item()
 
@@ -111,4 +114,4 @@ def test_a_participant_on_another_grid_is_named(tmp_path):
     fitted.add("02", {"upe": 1})
     fitted.add("03", {"upe": 1})
     with pytest.raises(InputError, match=r"sub-01_.* is on another voxel grid"):
-        _ = load_cohort(fitted.study(), fitted.visits, imaging=True).grid
+        _ = load_cohort(fitted.study(), fitted.visits, imaging=True).space

@@ -1,18 +1,16 @@
 """First-level maps for one participant, from images and a trial table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from nibabel.nifti1 import Nifti1Image
 from numpy.typing import NDArray
 
-from pstop.analyses.first_level.fit import STATS, BoldSource, Maps, fit_images
+from pstop.analyses.first_level.fit import STATS, Maps, fit_series
 from pstop.analyses.first_level.maths.design import Designs, RunFrame, build_designs, trial_duration
-from pstop.api.images import Image, grid_of, values_of
 from pstop.api.trial_tables import as_numbers, checked_trials
 from pstop.common.allocation import available_resources
 from pstop.common.vocabulary import STOP_OUTCOMES
@@ -20,8 +18,8 @@ from pstop.config.load import Config, as_settings
 from pstop.config.settings import Settings
 from pstop.errors import InputError, suggest
 from pstop.learners.beliefs import add_beliefs
-from pstop.spaces.volume.nifti import Grid, Header
-from pstop.spaces.volume.voxels import check_grid
+from pstop.spaces.base import Series, Source
+from pstop.spaces.kinds import open_series
 from pstop.study.confounds import drift_regressors, read_confounds
 
 ConfoundSource = pd.DataFrame | str | Path | None
@@ -39,24 +37,24 @@ class FirstLevelResult:
         return self._maps.contrasts
 
     @property
-    def mask(self) -> Nifti1Image:
-        return Nifti1Image(self._maps.mask.astype(np.uint8), self._maps.grid.affine)
+    def mask(self) -> Any:
+        return self._maps.space.as_image(self._maps.mask.astype(np.uint8))
 
-    def map(self, contrast: str, stat: str = "effect") -> Nifti1Image:
+    def map(self, contrast: str, stat: str = "effect") -> Any:
         """A contrast's `effect` in percent signal change, its `variance`, or its `z`."""
         if reason := self.designs.missing.get(contrast):
             raise InputError(f"The contrast {contrast} has no map: {reason}.")
         for word, choices in ((contrast, self.contrasts), (stat, STATS)):
             if word not in choices:
                 raise InputError(f"There is no {word!r} map. {suggest(word, choices)}")
-        return Nifti1Image(self._maps.volume(contrast, stat), self._maps.grid.affine)
+        return self._maps.space.as_image(self._maps.map(contrast, stat))
 
 
 def fit_first_level(
-    bold: Image | Sequence[Image],
+    bold: Source | Sequence[Source],
     trials: pd.DataFrame,
     *,
-    mask: Image,
+    mask: Source,
     repetition_time: float,
     start_time: float = 0,
     duration: float | None = None,
@@ -72,7 +70,8 @@ def fit_first_level(
     added. Times are in seconds. Exclusion rules are left to the caller.
     """
     settings = as_settings(config)
-    sources = [_as_source(image) for image in (bold if isinstance(bold, list | tuple) else [bold])]
+    sources = [open_series(image) for image in (bold if isinstance(bold, list | tuple) else [bold])]
+    sources = [sources[0].space.adopt(source) for source in sources]
     if confounds is None or isinstance(confounds, pd.DataFrame | str | Path):
         confounds = [confounds] * (len(sources) if confounds is None else 1)
     trials = _complete(trials, settings)
@@ -96,7 +95,8 @@ def fit_first_level(
     if not designs.contrasts:
         raise InputError(f"No contrast can be estimated: {next(iter(designs.missing.values()))}.")
     resources = available_resources(n_cpus)
-    maps = fit_images(sources, _brain(mask, sources), designs, settings.first_level, resources)
+    brain = sources[0].space.read_map(mask, f"The mask of {sources[0].name}") > 0
+    maps = fit_series(sources, brain, designs, settings.first_level, resources)
     return FirstLevelResult(designs, maps)
 
 
@@ -117,24 +117,10 @@ def _complete(trials: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     return trials.assign(spe=error, upe=error.abs())
 
 
-def _as_source(image: Any) -> BoldSource:
-    if isinstance(image, str | Path):
-        return BoldSource.from_file(Path(image))
-    if not hasattr(image, "affine") or image.ndim != 4:
-        raise InputError("Give each run's BOLD series as a 4D nibabel image, or its path.")
-    data = np.asanyarray(image.dataobj)
-
-    def volumes() -> Iterator[NDArray[Any]]:
-        return (data[..., index] for index in range(data.shape[3]))
-
-    header = Header(Grid(data.shape[:3], image.affine), data.shape[3], data.dtype, 1, 0, 0)
-    return BoldSource(image.get_filename() or "The BOLD image", header, volumes)
-
-
 def _nuisance(
-    table: ConfoundSource, source: BoldSource, repetition_time: float, settings: Settings
+    table: ConfoundSource, source: Series, repetition_time: float, settings: Settings
 ) -> tuple[pd.DataFrame, NDArray[np.bool_]]:
-    n_volumes = source.header.n_volumes
+    n_volumes = source.n_volumes
     if isinstance(table, str | Path):
         read = read_confounds(
             Path(table), settings.confounds, n_volumes=n_volumes, repetition_time=repetition_time
@@ -149,10 +135,3 @@ def _nuisance(
         )
     drift = drift_regressors(settings.confounds, n_volumes, repetition_time)
     return table.assign(**drift), np.zeros(n_volumes, bool)
-
-
-def _brain(mask: Image, sources: list[BoldSource]) -> NDArray[np.bool_]:
-    grid = grid_of(mask, "The mask")
-    for source in sources:
-        check_grid(f"The mask of {source.name}", grid, source.header.grid)
-    return values_of(mask) > 0

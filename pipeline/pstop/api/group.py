@@ -17,15 +17,13 @@ from pstop.analyses.group.maths.inference import Search, infer
 from pstop.analyses.group.results import TermResult, power_note
 from pstop.analyses.group.settings import GroupSettings
 from pstop.analyses.group.summary import TermSummary
-from pstop.api.images import Image, grid_of, space_of, values_of
 from pstop.common.allocation import available_resources
 from pstop.common.progress import no_progress
 from pstop.common.threads import worker_threads
 from pstop.config.load import validated
 from pstop.errors import InputError, suggest
-from pstop.spaces.volume.atlas import is_mni
-from pstop.spaces.volume.nifti import Grid
-from pstop.spaces.volume.voxels import Voxels, check_grid, common_grid
+from pstop.spaces.base import Elements, Source, common_space
+from pstop.spaces.kinds import space_of
 from pstop.study.levels import ordered_levels
 
 
@@ -48,10 +46,10 @@ class GroupResult:
 
 
 def group_inference(
-    maps: Mapping[str, Image],
+    maps: Mapping[str, Source],
     participants: pd.DataFrame,
     *,
-    mask: Image,
+    mask: Source,
     group: str | None = None,
     covariates: Sequence[str] = (),
     term: str = "mean",
@@ -61,7 +59,7 @@ def group_inference(
     seed: int = 0,
     n_cpus: int | None = None,
     mem_gb: float | None = None,
-    variance_maps: Mapping[str, Image] | None = None,
+    variance_maps: Mapping[str, Source] | None = None,
     zero_is_missing: bool = True,
     space: str | None = None,
     contrast: str = "map",
@@ -85,27 +83,26 @@ def group_inference(
     images = {"effect": _by_id(maps), "variance": _by_id(variance_maps or {})}
     design, notes = _design(participants, images["effect"], options)
     tested = design.term("group" if group and term == group else str(term))
-    grid, voxels = _search_space(images, design.ids, mask, bool(variance_maps))
+    voxels = _search_space(images, design.ids, mask, bool(variance_maps), space)
 
     def read(person: str, stat: str) -> NDArray[np.float32]:
-        volume = values_of(images[stat][person])
+        volume = voxels.space.read_map(images[stat][person])
         values = voxels.take(volume).astype(np.float32)
         # Lacking all of a small mask is ordinary missing data; a blank image is a failed fit.
         if zero_is_missing and not (np.abs(values) > 0).any() and not (np.abs(volume) > 0).any():
             raise InputError(f"The {stat} map of sub-{person} is blank. Replace or remove it.")
         return np.where(values == 0, np.float32("nan"), values) if zero_is_missing else values
 
-    search = Search(voxels.mask, grid.voxel_sizes, grid.voxel_volume, options)
+    search = Search(voxels, options)
     resources = available_resources(n_cpus, mem_gb)
     with worker_threads(resources) as pool:
         loader = Loader(pool, resources, None, no_progress)
         with loader.sample(contrast, read, design, len(voxels), options) as sample:
             found = infer(sample, tested, search, loader.workers(term))
-    has_labels = is_mni(space or space_of(images["effect"][design.ids[0]], grid))
-    return _result(TermResult(contrast, design, found, search, grid, has_labels), notes)
+    return _result(TermResult(contrast, design, found, search), notes)
 
 
-def _options(keys: dict[str, Any], variance_maps: Mapping[str, Image] | None) -> GroupSettings:
+def _options(keys: dict[str, Any], variance_maps: Mapping[str, Source] | None) -> GroupSettings:
     if unused := {"contrasts", "sessions"} & set(keys):
         raise InputError(f"group_inference takes one map per person. Remove {min(unused)}.")
     options = validated(
@@ -122,7 +119,7 @@ def _id(label: object) -> str:
     return str(label).removeprefix("sub-")
 
 
-def _by_id(maps: Mapping[str, Image]) -> dict[str, Image]:
+def _by_id(maps: Mapping[str, Source]) -> dict[str, Source]:
     if not isinstance(maps, Mapping):
         raise InputError("Give the maps as a dict from participant_id to an image or a path.")
     by_id = {_id(label): image for label, image in maps.items()}
@@ -132,7 +129,7 @@ def _by_id(maps: Mapping[str, Image]) -> dict[str, Image]:
 
 
 def _design(
-    participants: pd.DataFrame, maps: Mapping[str, Image], options: GroupSettings
+    participants: pd.DataFrame, maps: Mapping[str, Source], options: GroupSettings
 ) -> tuple[GroupDesign, list[str]]:
     if not isinstance(participants, pd.DataFrame):
         raise InputError("Give participants as a data frame with a participant_id column.")
@@ -182,19 +179,22 @@ def _declared_levels(column: pd.Series) -> list[str] | None:
 
 
 def _search_space(
-    images: dict[str, dict[str, Image]], ids: Sequence[str], mask: Image, is_weighted: bool
-) -> tuple[Grid, Voxels]:
+    images: dict[str, dict[str, Source]],
+    ids: Sequence[str],
+    mask: Source,
+    is_weighted: bool,
+    space: str | None,
+) -> Elements:
     grids = {}
     for stat in ("effect", "variance")[: 1 + is_weighted]:
         for person in ids:
             name = f"The {stat} map of sub-{person}"
-            grids[name] = grid_of(images[stat].get(person), name)
-    grid = common_grid(grids)
-    check_grid("The mask", grid_of(mask, "The mask"), grid)
-    voxels = Voxels(values_of(mask) > 0)
+            grids[name] = space_of(images[stat].get(person), space, name)
+    found = common_space(grids)
+    voxels = Elements(found, found.read_map(mask, "The mask") > 0)
     if not len(voxels):
         raise InputError("The mask is empty. Give one with positive values inside the brain.")
-    return grid, voxels
+    return voxels
 
 
 def _result(found: TermResult, notes: list[str]) -> GroupResult:
@@ -202,9 +202,9 @@ def _result(found: TermResult, notes: list[str]) -> GroupResult:
     if note := power_note(summary, found.search.settings.fwe):
         warnings.warn(note, stacklevel=3)
         notes.append(note)
-    if not found.is_mni:
+    if not found.search.elements.space.label_source:
         notes.append('Peaks have no labels. If the maps are in MNI space, pass space="MNI".')
-    images = {name: Nifti1Image(v, found.grid.affine) for name, v in found.volumes().items()}
+    images = {name: found.search.elements.space.as_image(v) for name, v in found.maps().items()}
     return GroupResult(
         z=images["z"],
         statistic=images[summary.statistic],

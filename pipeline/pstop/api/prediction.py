@@ -15,13 +15,12 @@ from pstop.analyses.prediction.maths.outcome import code_clinical, note_missing_
 from pstop.analyses.prediction.outputs import COLUMNS
 from pstop.analyses.prediction.settings import PredictSettings
 from pstop.analyses.prediction.step import run_procedures
-from pstop.api.images import Image, grid_of, space_of, values_of
 from pstop.common.allocation import available_resources
 from pstop.common.progress import no_progress
 from pstop.config.load import validated
 from pstop.errors import InputError
-from pstop.spaces.volume.nifti import Grid
-from pstop.spaces.volume.voxels import Voxels, check_grid
+from pstop.spaces.base import Elements, Source
+from pstop.spaces.kinds import space_of
 
 
 @dataclass(frozen=True)
@@ -37,10 +36,10 @@ class PredictionResult(Tables):
 
 
 def predict_outcome(
-    maps: Mapping[str, Mapping[str, Image]],
+    maps: Mapping[str, Mapping[str, Source]],
     participants: pd.DataFrame,
     *,
-    mask: Image,
+    mask: Source,
     outcome: str,
     space: str | None = None,
     n_cpus: int | None = None,
@@ -62,22 +61,24 @@ def predict_outcome(
     used = {contrast: maps[contrast] for contrast in settings.contrasts}
     clinical = code_clinical(_with_maps(participants, used), settings, "`participants`")
     notes = clinical.notes + note_missing_maps(clinical.ids, used)
-    grid = grid_of(mask, "`mask`")
-    voxels = Voxels(values_of(mask) > 0)
+    found = space_of(mask, space, "`mask`")
+    voxels = Elements(found, found.read_map(mask) > 0)
     if not len(voxels):
         raise InputError("`mask` holds no voxel. Give an image that is above 0 inside the brain.")
-    values = _read_maps(used, clinical.ids, voxels, grid)
+    values = _read_maps(used, clinical.ids, voxels)
     covariates = clinical.covariates.to_numpy(float)
-    sample = PredictionData(clinical.is_case, covariates, values, voxels.mask, grid.voxel_volume)
-    analysis = Analysis(sample, clinical, grid.affine, settings, resources, no_progress)
+    sample = PredictionData(clinical.is_case, covariates, values, voxels)
+    analysis = Analysis(sample, clinical, settings, resources, no_progress)
     results = {
         procedure: _with_images(result, analysis, notes)
-        for procedure, result in run_procedures(analysis, space or space_of(mask, grid)).items()
+        for procedure, result in run_procedures(analysis).items()
     }
     return replace(results["nested"], half_split=results.get("half_split"))
 
 
-def _with_maps(participants: pd.DataFrame, maps: Mapping[str, Mapping[str, Image]]) -> pd.DataFrame:
+def _with_maps(
+    participants: pd.DataFrame, maps: Mapping[str, Mapping[str, Source]]
+) -> pd.DataFrame:
     """The rows of the people who have maps, indexed by participant."""
     if "participant_id" not in participants:
         raise InputError("`participants` needs a participant_id column.")
@@ -94,25 +95,24 @@ def _with_maps(participants: pd.DataFrame, maps: Mapping[str, Mapping[str, Image
 
 
 def _read_maps(
-    maps: Mapping[str, Mapping[str, Image]], ids: Sequence[str], voxels: Voxels, grid: Grid
+    maps: Mapping[str, Mapping[str, Source]], ids: Sequence[str], voxels: Elements
 ) -> NDArray[np.float32]:
     values = np.full((len(maps), len(ids), len(voxels)), np.nan, np.float32)
     for rows, (contrast, images) in zip(values, maps.items(), strict=True):
         for row, person in zip(rows, ids, strict=True):
             if person in images:
                 name = f"The {contrast} map of {person}"
-                check_grid(name, grid_of(images[person], name), grid)
-                own = voxels.take(values_of(images[person]))
+                own = voxels.take(voxels.space.read_map(images[person], name))
                 np.copyto(row, own, where=np.isfinite(own) & (own != 0))
     return values
 
 
 def _with_images(result: Result, analysis: Analysis, notes: tuple[str, ...]) -> PredictionResult:
-    voxels = Voxels(analysis.sample.mask)
+    voxels = analysis.sample.elements
 
     def images(rows: NDArray[Any]) -> dict[str, Nifti1Image]:
         return {
-            contrast: Nifti1Image(voxels.volume(row), analysis.affine)
+            contrast: voxels.space.as_image(voxels.to_map(row))
             for contrast, row in zip(analysis.settings.contrasts, rows, strict=True)
         }
 

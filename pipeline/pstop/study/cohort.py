@@ -12,8 +12,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pstop.errors import InputError, suggest
-from pstop.spaces.volume.nifti import Grid, read_header
-from pstop.spaces.volume.voxels import Voxels, common_grid, read_on_grid
+from pstop.spaces.base import Elements, Space, common_space
+from pstop.spaces.kinds import space_of
 from pstop.study.job import Job
 from pstop.study.levels import ordered_levels
 from pstop.study.participants import read_participants
@@ -47,8 +47,8 @@ class Cohort:
     members: dict[str, list[_Member]]
 
     @cached_property
-    def grid(self) -> Grid:
-        """The grid of the maps. A participant on another one than most is refused by name."""
+    def space(self) -> Space:
+        """The space of the maps. A participant on another one than most is refused by name."""
         paths = [
             self.study.outputs_of(member.visit).mask
             for members in self.members.values()
@@ -56,34 +56,34 @@ class Cohort:
         ]
         if not paths:
             raise InputError("No participant has maps. See group/exclusions.tsv for why.")
-        return common_grid({str(path): read_header(path).grid for path in paths})
+        return common_space({str(path): space_of(path, self.study.space) for path in paths})
 
     def ids_with(self, contrast: str) -> list[str]:
         return [person for person in self.members if self._weighted_visits(person, contrast)]
 
     def read_mask(self, person: str) -> NDArray[np.bool_]:
-        """The voxels that all of a person's sessions cover."""
+        """The elements that all of a person's sessions cover."""
         paths = [self.study.outputs_of(member.visit).mask for member in self.members[person]]
-        return np.asarray(np.logical_and.reduce([read_on_grid(p, self.grid) > 0 for p in paths]))
+        return np.asarray(np.logical_and.reduce([self.space.read_map(p) > 0 for p in paths]))
 
     def read_person(
-        self, person: str, contrasts: Sequence[str], voxels: Voxels, stat: str = "effect"
+        self, person: str, contrasts: Sequence[str], elements: Elements, stat: str = "effect"
     ) -> NDArray[np.float32]:
-        """Effects or their variances as (contrasts, voxels); NaN where the person has none."""
-        rows = np.full((len(contrasts), len(voxels)), np.nan, np.float32)
+        """Effects or their variances as (contrasts, elements); NaN where the person has none."""
+        rows = np.full((len(contrasts), len(elements)), np.nan, np.float32)
         for index, contrast in enumerate(contrasts):
             parts = [
                 (weight**2 if stat == "variance" else weight)
-                * voxels.take(self._read_statmap(visit, contrast, stat))
+                * elements.take(self._read_statmap(visit, contrast, stat))
                 for visit, weight in self._weighted_visits(person, contrast)
             ]
             if parts:
                 rows[index] = sum(parts)
-        rows[:, ~voxels.take(self.read_mask(person))] = np.nan
+        rows[:, ~elements.take(self.read_mask(person))] = np.nan
         return rows
 
     def _read_statmap(self, visit: Visit, contrast: str, stat: str) -> NDArray[Any]:
-        return read_on_grid(self.study.outputs_of(visit).statmap(contrast, stat), self.grid)
+        return self.space.read_map(self.study.outputs_of(visit).statmap(contrast, stat))
 
     def _weighted_visits(self, person: str, contrast: str) -> list[tuple[Visit, float]]:
         visits = [m.visit for m in self.members[person] if m.fit and contrast in m.fit.contrasts]

@@ -69,7 +69,7 @@ def test_every_problem_is_found_at_once(bids):
     problems = check_dataset(bids, config=config).problems
     expected = [
         "cannot be read as it is", "114 rows", "truncated", "no matching confounds", "datalad get",
-        "sub-03 has images of", "'pstp'", "'diagnosis'", "'old' for sub-03",
+        "sub-03 is on another voxel grid", "'pstp'", "'diagnosis'", "'old' for sub-03",
     ]  # fmt: skip
     assert [sum(part in problem for problem in problems) for part in expected] == [1] * 9
     assert len(problems) == 9

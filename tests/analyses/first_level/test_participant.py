@@ -153,7 +153,7 @@ def test_voxels_outside_the_field_of_view_leave_the_mask(bids):
     [
         ("preproc_bold.nii.gz", lambda v: v[..., 9].fill(np.nan), "volume 10 has NaN"),
         ("preproc_bold.nii.gz", lambda v: v - v.mean(3, keepdims=True), "demeaned"),
-        ("preproc_bold.nii.gz", lambda v: v[1:], "one grid"),
+        ("preproc_bold.nii.gz", lambda v: v[1:], "another voxel grid"),
         ("brain_mask.nii.gz", lambda v: v.fill(0), "no signal inside the brain mask"),
     ],
 )

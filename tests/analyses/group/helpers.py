@@ -13,6 +13,9 @@ from pstop.analyses.group.maths.inference import Search, infer
 from pstop.analyses.group.maths.sample import Sample, Workers
 from pstop.analyses.group.maths.weights import precisions
 from pstop.analyses.group.settings import GroupSettings
+from pstop.spaces.base import Elements
+from pstop.spaces.volume.nifti import Grid
+from pstop.spaces.volume.space import Volume
 
 WORKERS = Workers(ThreadPoolExecutor(1))
 AFFINE = np.diag([3.0, 3.0, 3.0, 1.0])
@@ -67,6 +70,10 @@ def full_mask(shape, affine=AFFINE):
     return nib.Nifti1Image(np.ones(shape, np.uint8), affine)
 
 
+def all_voxels(shape, size=3.0):
+    return Elements(Volume(Grid(shape, np.diag([size, size, size, 1]))), np.ones(shape, bool))
+
+
 @dataclass(frozen=True)
 class Scenario:
     """A kind of study. Unless a field says otherwise, noise is Gaussian with FWHM 8 mm."""
@@ -91,7 +98,7 @@ class Scenario:
         for study in range(n_studies):
             sample = self._sample(rng, effect * target)
             settings = GroupSettings(permutations=draws, seed=study, **self.settings)
-            search = Search(np.ones(self.shape, bool), np.full(3, 3.0), 27, settings)
+            search = Search(all_voxels(self.shape), settings)
             survives = infer(sample, sample.design.term(self.term), search, WORKERS).survives
             hits += survives[target].any() if effect else survives.any()
         return hits / n_studies

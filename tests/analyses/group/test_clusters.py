@@ -12,14 +12,14 @@ from pstop.analyses.group.maths.clusters import (
     Excursions,
     cluster_masses,
     cluster_sizes,
-    grid_neighbours,
     label_clusters,
     tfce,
 )
 from pstop.analyses.group.maths.peaks import find_peaks
 from pstop.common.pvalues import benjamini_hochberg, critical_size, exceedance, holm
 from pstop.spaces.volume.atlas import is_mni, label_coordinates
-from tests.analyses.group.helpers import WORKERS, smooth_noise
+from pstop.spaces.volume.voxels import grid_neighbours
+from tests.analyses.group.helpers import WORKERS, all_voxels, smooth_noise
 
 seeds = st.integers(0, 10**6)
 SIZES = np.full(3, 3.0)
@@ -47,8 +47,12 @@ def test_cluster_sizes_match_scipy(seed, touching):
     assert sizes.tolist() == expected[expected > 0].tolist()
     assert found.largest(sizes).tolist() == expected.max(axis=1).tolist()
     labels = label_clusters(volumes[0][mask], 0.7, neighbours)
-    masses = np.bincount(labels, np.abs(volumes[0][mask]))[labels[labels > 0]]
-    np.testing.assert_allclose(cluster_masses(found, neighbours)[: len(masses)], masses, rtol=1e-6)
+    areas, inside = rng.uniform(0.5, 2, len(labels)), labels[labels > 0]
+    extents = np.bincount(labels, areas)[inside]
+    np.testing.assert_allclose(cluster_sizes(found, neighbours, areas)[: len(inside)], extents)
+    masses = np.bincount(labels, areas * np.abs(volumes[0][mask]))[inside]
+    found_masses = cluster_masses(found, neighbours, areas)
+    np.testing.assert_allclose(found_masses[: len(inside)], masses, rtol=1e-6)
 
 
 @given(seeds)
@@ -60,7 +64,7 @@ def test_tfce_is_the_integral_over_all_heights(seed):
         for low, high in zip(heights, heights[1:], strict=False)  # noqa: RUF007
     )
     found = Excursions.of_maps(np.stack([volume.ravel(), -volume.ravel()]), 0)
-    scores = tfce(found, grid_neighbours(np.ones(volume.shape, bool)))
+    scores = tfce(found, grid_neighbours(np.ones(volume.shape, bool)), np.ones(volume.size))
     np.testing.assert_allclose(scores, np.tile(expected[volume != 0], 2), rtol=1e-5)
 
 
@@ -85,8 +89,7 @@ def test_the_observed_data_count_as_a_draw_and_ties_count_against_them():
 def test_sub_peaks_are_local_maxima_8_mm_apart():
     z = np.array([4, 6, 4, 5.5, 4, 4, 5, 4, 0, -4, -7])
     clusters = np.array([1] * 8 + [0, 2, 2], np.int32)
-    positions = np.outer(np.arange(11), [2, 0, 0])
-    assert find_peaks(z, clusters, np.ones((11, 1, 1), bool), positions) == [[1, 6], [10]]
+    assert find_peaks(z, clusters, all_voxels((11, 1, 1), 2.0)) == [[1, 6], [10]]
 
 
 def test_labels_are_anatomical_and_only_for_adult_mni_space():

@@ -5,7 +5,7 @@ import pytest
 
 from pstop.analyses.group.maths.inference import Search, infer
 from pstop.analyses.group.settings import GroupSettings
-from tests.analyses.group.helpers import WORKERS, Scenario
+from tests.analyses.group.helpers import WORKERS, Scenario, all_voxels
 
 SIGNS = {"resampling": "signs"}
 MAIN = {
@@ -83,7 +83,7 @@ def test_lopsided_groups_must_pass_both_kinds_of_draw():
 
     def null(resampling):
         settings = GroupSettings(permutations=99, voxel_p=0.01, resampling=resampling)
-        search = Search(np.ones((10, 10, 10), bool), np.full(3, 3.0), 27, settings)
+        search = Search(all_voxels((10, 10, 10)), settings)
         return np.sort(infer(sample, sample.design.term("group"), search, WORKERS).null)
 
     assert (null("signs") != null("labels")).any()

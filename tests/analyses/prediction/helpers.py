@@ -13,7 +13,9 @@ from scipy.ndimage import gaussian_filter
 from pstop.analyses.prediction.maths.data import PredictionData
 from pstop.analyses.prediction.settings import PredictSettings
 from pstop.common.writer import Writer
+from pstop.spaces.base import Elements
 from pstop.spaces.volume.nifti import Grid, encode_image
+from pstop.spaces.volume.space import Volume
 from pstop.study.study import Study, Visit
 from pstop.study.summaries import FitSummary, TrialsSummary
 
@@ -94,14 +96,19 @@ def simulate_sample(
     for sphere in planted_spheres(shape, voxel_mm, n_spheres):
         spe[np.ix_(is_case, sphere[mask])] -= d * spe[:, sphere[mask]].mean(axis=1).std(ddof=1)
     lifetime_use = rng.lognormal(2, 1, (len(is_case), n_covariates))
-    return PredictionData(is_case, lifetime_use, maps, mask, voxel_mm**3)
+    return PredictionData(
+        is_case,
+        lifetime_use,
+        maps,
+        Elements(Volume(Grid(mask.shape, np.diag([voxel_mm] * 3 + [1.0]))), mask),
+    )
 
 
 def grid_of(sample):
-    size = sample.voxel_volume ** (1 / 3)
+    size = sample.elements.space.unit_volume ** (1 / 3)
     affine = np.diag([size, size, size, 1.0]).round(6)
-    affine[:3, 3] = (0, -16, 12) - np.round(np.array(sample.mask.shape) / 2) * affine[0, 0]
-    return Grid(sample.mask.shape, affine)
+    affine[:3, 3] = (0, -16, 12) - np.round(np.array(sample.elements.mask.shape) / 2) * affine[0, 0]
+    return Grid(sample.elements.mask.shape, affine)
 
 
 def participants_of(sample):
@@ -121,7 +128,7 @@ def images_of(sample):
     ids, affine = participants_of(sample)["participant_id"], grid_of(sample).affine
     return {
         contrast: {
-            person: nib.Nifti1Image(volume_of(row, sample.mask), affine)
+            person: nib.Nifti1Image(volume_of(row, sample.elements.mask), affine)
             for person, row in zip(ids, rows, strict=True)
             if not np.isnan(row).all()
         }
@@ -143,9 +150,9 @@ def write_study(folder, sample, settings, participants=None):
         maps = dict(zip(CONTRASTS, sample.maps[:, row], strict=True))
         maps = {name: values for name, values in maps.items() if not np.isnan(values).all()}
         for name, values in maps.items():
-            image = encode_image(volume_of(np.nan_to_num(values), sample.mask), grid)
+            image = encode_image(volume_of(np.nan_to_num(values), sample.elements.mask), grid)
             writer.write_bytes(outputs.statmap(name, "effect"), image)
-        covered = volume_of(~np.isnan(maps["spe"]), sample.mask) > 0
+        covered = volume_of(~np.isnan(maps["spe"]), sample.elements.mask) > 0
         writer.write_bytes(outputs.mask, encode_image(covered, grid))
         fit = FitSummary(contrasts=tuple(maps), mean_fd=0.1 + row / 1000)
         writer.write_json(outputs.fit_summary, fit.model_dump(mode="json"))

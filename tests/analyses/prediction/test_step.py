@@ -107,7 +107,7 @@ def test_the_report_has_both_procedures_and_names_who_lacks_what(study):
 
 def test_python_gives_the_same_result_in_any_row_order(study, sample, participants):
     maps, affine = helpers.images_of(sample), helpers.grid_of(sample).affine
-    mask = nib.Nifti1Image(sample.mask.astype(np.uint8), affine)
+    mask = nib.Nifti1Image(sample.elements.mask.astype(np.uint8), affine)
     result = api.predict_outcome(maps, participants[::-1], mask=mask, outcome="relapse", **KEYS)
     for name, table in (("", result.performance), ("_half_split", result.half_split.performance)):
         written = read_result(study.outputs.table(f"prediction{name}"))

@@ -68,7 +68,7 @@ def test_a_difference_of_the_papers_size_is_found():
         rows += scores_of(result)
         frequency = result.selection_frequency[settings.contrasts.index("spe")]
         spheres = planted_spheres(BRAIN_AT_4_MM, n_spheres=4)
-        found.append([frequency[sphere[sample.mask]].max() > 0.5 for sphere in spheres])
+        found.append([frequency[sphere[sample.elements.mask]].max() > 0.5 for sphere in spheres])
     summary = summarise(rows, "predictors")
     aucs = pd.DataFrame(rows).groupby("predictors")["auc"].agg(list)
     wins = np.greater(aucs["model_based"], aucs["categorical"])

@@ -54,7 +54,7 @@ def test_a_planted_difference_is_found_where_it_is(planted):
     scores = {name: score(each) for name, each in result.predictions.items()}
     assert scores["model_based"]["auc_low"] > 0.5
     assert scores["model_based"]["auc"] > scores["categorical"]["auc"] + 0.2
-    inside = planted_spheres(planted.mask.shape)[0][planted.mask]
+    inside = planted_spheres(planted.elements.mask.shape)[0][planted.elements.mask]
     assert result.selection_frequency[SPE, inside].mean() > 0.7
     assert result.selection_frequency[:, ~inside].mean() < 0.02
 
@@ -78,7 +78,7 @@ def test_no_cluster_is_exactly_chance(n_cases, n_controls):
 
 
 def test_separated_and_uncovered_voxels_join_no_cluster(planted):
-    inside = np.flatnonzero(planted_spheres(planted.mask.shape)[0][planted.mask])
+    inside = np.flatnonzero(planted_spheres(planted.elements.mask.shape)[0][planted.elements.mask])
     maps = planted.maps.copy()
     maps[SPE][:, inside[:5]] -= 100 * planted.is_case[:, None]
     maps[:, :9, inside[5]] = maps[:, :8, inside[16]] = np.nan

@@ -7,14 +7,15 @@ import pandas as pd
 
 from pstop.analyses.check.visits import Findings
 from pstop.errors import InputError, suggest
-from pstop.spaces.volume.nifti import Grid, read_header
+from pstop.spaces.base import Space, usual_space
+from pstop.spaces.kinds import space_of
 from pstop.study.levels import ordered_levels
 from pstop.study.participants import as_covariate, read_participants
 from pstop.study.study import Study, Visit
 
 
-def check_group(study: Study, visits: Sequence[Visit], grids: Mapping[str, Grid]) -> Findings:
-    """`grids` holds the grid of each visit that has images, by the visit's name."""
+def check_group(study: Study, visits: Sequence[Visit], grids: Mapping[str, Space]) -> Findings:
+    """`grids` holds the space of each visit that has images, by the visit's name."""
     found = Findings()
     _check_grids(grids, found)
     _check_named_things(study, found)
@@ -29,17 +30,11 @@ def check_group(study: Study, visits: Sequence[Visit], grids: Mapping[str, Grid]
     return found
 
 
-def _check_grids(grids: Mapping[str, Grid], found: Findings) -> None:
-    if not grids:
-        return
-    usual = Counter(map(str, grids.values())).most_common(1)[0][0]
-    common = next(grid for grid in grids.values() if str(grid) == usual)
-    found.problems += [
-        f"{name} has images of {grid}, where most have {common}. Run fMRIPrep with one resolution "
-        "for everyone, or list the participant under exclude.participants."
-        for name, grid in grids.items()
-        if not grid.matches(common)
-    ]
+def _check_grids(grids: Mapping[str, Space], found: Findings) -> None:
+    usual = usual_space(grids) if grids else None
+    for name, space in grids.items():
+        with found.collecting():
+            (usual or space).require_same(space, name)
 
 
 def _check_named_things(study: Study, found: Findings) -> None:
@@ -53,7 +48,7 @@ def _check_named_things(study: Study, found: Findings) -> None:
     regions = [roi.mask or roi.atlas for roi in (settings.rois or {}).values()]
     for path in filter(None, [settings.group.mask, *regions]):
         with found.collecting():
-            read_header(path)
+            space_of(path)
 
 
 def _check_sessions(study: Study, visits: Sequence[Visit], found: Findings) -> None:

@@ -38,10 +38,10 @@ def check_study(study: Study, visits: Sequence[Visit]) -> CheckResult:
         visit.name: check_visit(study, visit, sketch_design=index < _N_SKETCHES)
         for index, visit in enumerate(visits)
     }
-    grids = {name: found.grid for name, found in checked.items() if found.grid}
+    spaces = {name: found.space for name, found in checked.items() if found.space}
     overall = [
         _check_derivatives(study, visits),
-        check_group(study, visits, grids),
+        check_group(study, visits, spaces),
         _check_copies(checked),
     ]
     problems = [problem for found in (*checked.values(), *overall) for problem in found.problems]
@@ -107,7 +107,7 @@ def _overview(study: Study, visits: Sequence[Visit], checked: Checked) -> Iterat
         sum(bool(getattr(run, part)) for run in runs) for part in ("events", "bold", "confounds")
     )
     yield "Runs: {} ({} with events, {} with images, {} with confounds)".format(len(runs), *having)
-    if grids := Counter(str(found.grid) for found in checked.values() if found.grid):
+    if grids := Counter(str(found.space) for found in checked.values() if found.space):
         yield f"Images: {study.space}, {grids.most_common(1)[0][0]}"
     if times := sorted({time for found in checked.values() for time in found.repetition_times}):
         yield f"Repetition time: {name_some([f'{time:g}' for time in times])} s"

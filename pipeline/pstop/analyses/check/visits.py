@@ -1,12 +1,9 @@
 """Checking one visit's files without fitting anything."""
 
 import math
-import os
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,7 +14,8 @@ from pstop.analyses.first_level.run_inputs import plan_fit
 from pstop.analyses.trials.step import prepare_trials
 from pstop.errors import InputError
 from pstop.events.reader import fingerprints, read_events
-from pstop.spaces.volume.nifti import Grid, Header, read_header, read_volume, stream_volumes
+from pstop.spaces.base import Space
+from pstop.spaces.kinds import open_series, space_of
 from pstop.study.confounds import count_volumes, drift_regressors, read_confounds
 from pstop.study.metadata import read_json, read_timing
 from pstop.study.study import Run, Study, Visit
@@ -50,7 +48,7 @@ class VisitFindings(Findings):
     trials: TrialsSummary | None = None
     exclusions: list[Exclusion] = field(default_factory=list)
     fingerprints: dict[str, bytes] = field(default_factory=dict)
-    grid: Grid | None = None
+    space: Space | None = None
     repetition_times: set[float] = field(default_factory=set)
     collinearity: pd.DataFrame | None = None
     cost: Cost | None = None
@@ -91,28 +89,13 @@ def _check_images(visit: Visit, found: VisitFindings) -> None:
     for run in visit.runs:
         if run.bold:
             with found.collecting():
-                header = read_header(run.bold)
-                found.grid = found.grid or header.grid
-                _check_length(run.bold, header)
+                series = open_series(run.bold)
+                found.space = found.space or series.space
+                series.require_whole()
         if run.bold and run.mask:
             with found.collecting():
-                if not (read_volume(run.mask)[0] > 0).any():
+                if not (space_of(run.mask).read_map(run.mask) > 0).any():
                     raise InputError(f"The brain mask {run.mask} is empty. Run fMRIPrep again.")
-
-
-def _check_length(path: Path, header: Header) -> None:
-    """Find a truncated image from its size, or from the size that ends a gzip stream."""
-    n_values = math.prod(header.grid.shape) * header.n_volumes
-    expected = header.offset + n_values * header.dtype.itemsize
-    if path.suffix == ".gz":
-        with path.open("rb") as file:
-            file.seek(-4, os.SEEK_END)
-            is_whole = int.from_bytes(file.read(), "little") == expected % 2**32
-    else:
-        is_whole = path.stat().st_size >= expected
-    if not is_whole:
-        # A whole file may be several gzip streams, so only reading it can tell.
-        deque(stream_volumes(path), maxlen=0)
 
 
 def _check_fit(study: Study, visit: Visit, trials: pd.DataFrame, found: VisitFindings) -> None:
@@ -142,7 +125,7 @@ def _check_companions(study: Study, run: Run, found: VisitFindings) -> None:
     if run.confounds:
         with found.collecting():
             n_volumes = (
-                read_header(run.bold).n_volumes if run.bold else count_volumes(run.confounds)
+                open_series(run.bold).n_volumes if run.bold else count_volumes(run.confounds)
             )
             # The repetition time sets only the drift terms, which cannot fail.
             read_confounds(

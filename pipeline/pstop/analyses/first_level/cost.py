@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from pstop.spaces.volume.nifti import read_header
+from pstop.spaces.base import Space
+from pstop.spaces.kinds import open_series
 from pstop.study.study import Visit
 
 _BRAIN_SHARE = 0.3  # of the voxels in a template's box; adult masks hold about 0.22
@@ -22,15 +23,20 @@ class Cost:
 
 
 def estimate_cost(visit: Visit) -> Cost:
-    headers = [read_header(run.bold) for run in visit.runs if run.bold]
-    n_volumes = sum(header.n_volumes for header in headers)
-    box = max((math.prod(header.grid.shape) for header in headers), default=0)
-    n_voxels = round(_BRAIN_SHARE * box)
+    runs = [open_series(run.bold) for run in visit.runs if run.bold]
+    n_volumes = sum(series.n_volumes for series in runs)
+    box = max((math.prod(series.space.shape) for series in runs), default=0)
+    n_voxels = max((expected_elements(series.space) for series in runs), default=0)
     return Cost(
         seconds=0.2 + 4 * box * n_volumes / _BYTES_PER_SECOND,
         mem_gb=(4 * n_volumes * n_voxels + working_bytes(n_volumes, n_voxels, 1)) / 1e9,
         disk_gb=4 * _N_MAPS * n_voxels / 1e9,
     )
+
+
+def expected_elements(space: Space) -> int:
+    """About how many elements a brain mask will keep."""
+    return round(math.prod(space.shape) * (_BRAIN_SHARE if space.needs_mask else 1))
 
 
 def chunk_width(n_volumes: int) -> int:

@@ -1,4 +1,4 @@
-"""From BOLD images to contrast maps, in one streamed read of each image."""
+"""From BOLD series to contrast maps, in one streamed read of each series."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -15,38 +15,24 @@ from numpy.typing import NDArray
 from pstop.analyses.first_level.cost import chunk_width, working_bytes
 from pstop.analyses.first_level.maths.design import Designs
 from pstop.analyses.first_level.maths.glm import Glm
-from pstop.analyses.first_level.series_store import Series, open_series
+from pstop.analyses.first_level.series_store import SeriesStore, open_store
 from pstop.analyses.first_level.settings import FirstLevelSettings
 from pstop.common.arrays import Flags
 from pstop.common.progress import Progress, no_progress
 from pstop.common.resources import Resources
 from pstop.common.threads import worker_threads
 from pstop.errors import InputError
-from pstop.spaces.volume.nifti import Grid, Header, read_header, stream_volumes
-from pstop.spaces.volume.smoothing import MaskedSmoother, sample_spheres
+from pstop.spaces.base import Series, Space
 
 Extractor = Callable[[NDArray[Any]], NDArray[np.float32]]
 STATS = ("effect", "variance", "z")
 
 
 @dataclass(frozen=True)
-class BoldSource:
-    """A run's volumes, from a file or from memory."""
-
-    name: str
-    header: Header
-    volumes: Callable[[], Iterator[NDArray[Any]]]
-
-    @classmethod
-    def from_file(cls, path: Path) -> "BoldSource":
-        return cls(str(path), read_header(path), lambda: stream_volumes(path))
-
-
-@dataclass(frozen=True)
 class Maps:
-    """A participant's results, held as in-mask values until a volume is asked for."""
+    """A participant's results, held as in-mask values until a map is asked for."""
 
-    grid: Grid
+    space: Space
     mask: Flags
     contrasts: tuple[str, ...]
     noise: NDArray[np.float32]  # (3, voxels of the mask): SD in percent, ar, ma
@@ -54,14 +40,14 @@ class Maps:
     _voxels: NDArray[np.intp]
     _values: NDArray[np.float32]  # (stats, contrasts, voxels)
 
-    def volume(self, contrast: str, stat: str) -> NDArray[np.float32]:
+    def map(self, contrast: str, stat: str) -> NDArray[np.float32]:
         flat = np.zeros(self.mask.size, np.float32)
         flat[self._voxels] = self._values[STATS.index(stat), self.contrasts.index(contrast)]
-        return flat.reshape(self.grid.shape, order="F")
+        return flat.reshape(self.space.shape, order="F")
 
 
-def fit_images(
-    sources: Sequence[BoldSource],
+def fit_series(
+    sources: Sequence[Series],
     brain: Flags,
     designs: Designs,
     settings: FirstLevelSettings,
@@ -69,25 +55,25 @@ def fit_images(
     scratch: Path | None = None,
     progress: Progress = no_progress,
 ) -> Maps:
-    """Smooth and fit the runs, which share a grid and are in the order of the designs' runs."""
-    grid = sources[0].header.grid
+    """Smooth and fit the runs, which share a space and are in the order of the designs' runs."""
+    space = sources[0].space
     mask = _acquired(sources, brain)
     voxels = np.flatnonzero(mask.T)
-    smoother = MaskedSmoother(mask, grid.voxel_sizes, settings.smoothing_fwhm)
-    spheres = sample_spheres(mask, grid.voxel_sizes)
+    smoother = space.smoother(mask, settings.smoothing_fwhm)
+    spheres = space.sample_patches(mask)
 
     def extract(volume: NDArray[Any]) -> NDArray[np.float32]:
         # Sphere means are fitted as further voxels: power analysis needs the noise of a region.
         smoothed = smoother(volume)
         return np.concatenate([smoothed, smoothed[spheres].mean(axis=1)])
 
-    shape = (sum(source.header.n_volumes for source in sources), len(voxels) + len(spheres))
+    shape = (sum(source.n_volumes for source in sources), len(voxels) + len(spheres))
     spare_bytes = resources.mem_gb * 1e9 - working_bytes(*shape, resources.n_cpus)
-    with open_series(shape, spare_bytes, scratch) as series, worker_threads(resources) as pool:
+    with open_store(shape, spare_bytes, scratch) as series, worker_threads(resources) as pool:
         glm = pool.submit(Glm, designs.models, settings.noise)
         _read_series(sources, extract, series, pool, resources.n_cpus, progress)
         balanced = glm.result().balanced(_sample(series, len(voxels)))
-        values, noise, valid = _fit_series(balanced, series, shape, pool, progress)
+        values, noise, valid = _fit_chunks(balanced, series, shape, pool, progress)
     noise, region_noise = np.split(noise, [len(voxels)], axis=1)
     valid, valid_regions = np.split(valid, [len(voxels)])
     if valid.mean() < 0.5:
@@ -98,15 +84,14 @@ def fit_images(
         )
     mask[np.unravel_index(voxels[~valid], mask.shape, order="F")] = False
     noises = noise[:, valid], region_noise[:, valid_regions]
-    return Maps(grid, mask, designs.contrasts, *noises, voxels, values[..., : len(voxels)])
+    return Maps(space, mask, designs.contrasts, *noises, voxels, values[..., : len(voxels)])
 
 
-def _acquired(sources: Sequence[BoldSource], brain: Flags) -> Flags:
+def _acquired(sources: Sequence[Series], brain: Flags) -> Flags:
     """The brain without voxels outside the field of view, which hold zero or NaN."""
     mask = np.array(brain, bool, order="F")
     for source in sources:
-        first = source.header.scaled(next(source.volumes()))
-        mask &= np.isfinite(first) & (first != 0)
+        mask &= source.space.has_signal(source.scaled(next(source.volumes())))
         if not mask.any():
             raise InputError(
                 f"{source.name} has no signal inside the brain mask that the runs share. "
@@ -118,17 +103,17 @@ def _acquired(sources: Sequence[BoldSource], brain: Flags) -> Flags:
 class _RunReader:
     """Several threads may drain one run: while one inflates a volume, the others smooth."""
 
-    def __init__(self, source: BoldSource, first_row: int) -> None:
+    def __init__(self, source: Series, first_row: int) -> None:
         self._source = source
         self._first_row = first_row
         self._volumes: Iterator[tuple[int, NDArray[Any]]] = enumerate(source.volumes())
         self._lock = threading.Lock()
 
-    def drain(self, extract: Extractor, series: Series, tick: Callable[[], None]) -> None:
+    def drain(self, extract: Extractor, series: SeriesStore, tick: Callable[[], None]) -> None:
         while numbered := self._next():
             index, volume = numbered
             with np.errstate(invalid="ignore", over="ignore"):
-                values = self._source.header.scaled(extract(volume))
+                values = self._source.scaled(extract(volume))
             if not np.isfinite(values).all():
                 raise InputError(
                     f"{self._source.name}: volume {index + 1} has NaN or infinite values inside "
@@ -147,14 +132,14 @@ class _RunReader:
 
 
 def _read_series(
-    sources: Sequence[BoldSource],
+    sources: Sequence[Series],
     extract: Extractor,
-    series: Series,
+    series: SeriesStore,
     pool: ThreadPoolExecutor,
     n_threads: int,
     progress: Progress,
 ) -> None:
-    *first_rows, total = accumulate((source.header.n_volumes for source in sources), initial=0)
+    *first_rows, total = accumulate((source.n_volumes for source in sources), initial=0)
     readers = [_RunReader(*pair) for pair in zip(sources, first_rows, strict=True)]
     done = count(1)
 
@@ -170,14 +155,18 @@ def _read_series(
             reader.close()
 
 
-def _sample(series: Series, n_voxels: int) -> NDArray[np.float32]:
+def _sample(series: SeriesStore, n_voxels: int) -> NDArray[np.float32]:
     """Up to 2,048 voxels, in stretches from all over the mask."""
     starts = range(0, n_voxels, max(128, -(-n_voxels // 16)))
     return np.hstack([series[:, start : min(start + 128, n_voxels)] for start in starts])
 
 
-def _fit_series(
-    glm: Glm, series: Series, shape: tuple[int, int], pool: ThreadPoolExecutor, progress: Progress
+def _fit_chunks(
+    glm: Glm,
+    series: SeriesStore,
+    shape: tuple[int, int],
+    pool: ThreadPoolExecutor,
+    progress: Progress,
 ) -> tuple[NDArray[np.float32], NDArray[np.float32], Flags]:
     n_volumes, n_voxels = shape
     values = np.empty((len(STATS), len(glm.contrasts), n_voxels), np.float32)

@@ -1,6 +1,6 @@
 """Everything about a participant's fit that can be settled without reading a voxel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,8 @@ import pandas as pd
 from pstop.analyses.first_level.maths.design import Designs, RunFrame, build_designs, trial_duration
 from pstop.errors import InputError
 from pstop.events.reader import copied_runs
-from pstop.spaces.volume.nifti import Header, read_header
+from pstop.spaces.base import Series
+from pstop.spaces.kinds import open_series, space_of
 from pstop.study.confounds import Confounds, read_confounds
 from pstop.study.metadata import read_timing
 from pstop.study.study import Run, Study, Visit
@@ -20,9 +21,8 @@ from pstop.study.summaries import Exclusion, RunSummary
 class ScannedRun:
     """A run whose image, mask, timing and confounds were found and agree."""
 
-    bold: Path
-    mask: Path
-    header: Header
+    series: Series
+    mask: Path | None  # of the brain
     confounds: Confounds
     frame: RunFrame
     notes: tuple[str, ...]
@@ -33,7 +33,7 @@ class ScannedRun:
             run=self.frame.label,
             repetition_time=self.frame.repetition_time,
             start_time=self.frame.start_time,
-            n_volumes=self.header.n_volumes,
+            n_volumes=self.series.n_volumes,
             n_censored=int(self.frame.censored.sum()),
             mean_fd=mean_displacement([self]),
             confounds=tuple(self.frame.confounds.columns),
@@ -65,8 +65,7 @@ def plan_fit(
     if not runs:
         exclusions.append(Exclusion(reason="no run is left to fit"))
         return FitPlan((), tuple(rejected), None, None, (), tuple(exclusions))
-    for run in runs[1:]:
-        _require_grid(run.bold, run.header, runs[0])
+    runs = [replace(run, series=runs[0].series.space.adopt(run.series)) for run in runs]
     settings = study.settings.first_level
     try:
         duration = trial_duration(settings, median_duration)
@@ -119,11 +118,11 @@ def _read_run(study: Study, run: Run, bold: Path) -> ScannedRun:
             f"{bold} has no matching *_{lacking}. Copy that file from fMRIPrep's output, "
             "or list the participant under exclude.participants."
         )
-    header, timing = read_header(bold), read_timing(run)
+    series, timing = open_series(bold), read_timing(run)
     confounds = read_confounds(
         run.confounds,
         study.settings.confounds,
-        n_volumes=header.n_volumes,
+        n_volumes=series.n_volumes,
         repetition_time=timing.repetition_time,
     )
     frame = RunFrame(
@@ -133,14 +132,5 @@ def _read_run(study: Study, run: Run, bold: Path) -> ScannedRun:
         confounds.regressors,
         confounds.censored,
     )
-    scanned = ScannedRun(bold, run.mask, header, confounds, frame, timing.notes + confounds.notes)
-    _require_grid(run.mask, read_header(run.mask), scanned)
-    return scanned
-
-
-def _require_grid(path: Path, header: Header, reference: ScannedRun) -> None:
-    if not header.grid.matches(reference.header.grid):
-        raise InputError(
-            f"{path} has {header.grid}, but {reference.bold} has {reference.header.grid}. "
-            "Resample them to one grid, as fMRIPrep does when its output space has a resolution."
-        )
+    series.space.require_same(space_of(run.mask), str(run.mask))
+    return ScannedRun(series, run.mask, confounds, frame, timing.notes + confounds.notes)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class Series(Protocol):
+class SeriesStore(Protocol):
     """A (volumes, voxels) array that is written by volume and read by ranges of voxels."""
 
     def __setitem__(self, volume: int, values: NDArray[np.float32], /) -> None: ...
@@ -20,7 +20,9 @@ class Series(Protocol):
 
 
 @contextmanager
-def open_series(shape: tuple[int, int], max_bytes: float, scratch: Path | None) -> Iterator[Series]:
+def open_store(
+    shape: tuple[int, int], max_bytes: float, scratch: Path | None
+) -> Iterator[SeriesStore]:
     """An array if it fits in `max_bytes`, else a nameless file that no kill can leave behind."""
     if 4 * shape[0] * shape[1] <= max_bytes:
         yield np.empty(shape, np.float32)

@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pstop.analyses.first_level.fit import STATS, BoldSource, Maps, fit_images
+from pstop.analyses.first_level.fit import STATS, Maps, fit_series
 from pstop.analyses.first_level.maths.design import Designs
 from pstop.analyses.first_level.run_inputs import FitPlan, ScannedRun, mean_displacement, plan_fit
 from pstop.common.results import read_result
 from pstop.common.threads import worker_threads
 from pstop.common.writer import Writer
-from pstop.spaces.volume.nifti import encode_image, read_volume
 from pstop.study.job import Job
 from pstop.study.outputs import VisitOutputs
 from pstop.study.study import Visit
@@ -54,10 +53,12 @@ def _fit_and_write(job: Job, plan: FitPlan, outputs: VisitOutputs) -> Maps | Non
     _write_designs(job.writer, plan.designs, outputs)
     if not plan.designs.contrasts:
         return None
-    brain = np.logical_and.reduce([read_volume(run.mask)[0] > 0 for run in plan.runs])
-    sources = [BoldSource.from_file(run.bold) for run in plan.runs]
+    sources = [run.series for run in plan.runs]
+    brain = np.ones(sources[0].space.shape, bool, order="F")
+    for path in filter(None, (run.mask for run in plan.runs)):
+        brain &= sources[0].space.read_map(path) > 0
     settings = job.study.settings.first_level
-    maps = fit_images(
+    maps = fit_series(
         sources, brain, plan.designs, settings, job.resources, outputs.folder, job.progress
     )
     _write_maps(job, maps, outputs)
@@ -66,13 +67,11 @@ def _fit_and_write(job: Job, plan: FitPlan, outputs: VisitOutputs) -> Maps | Non
 
 def _write_maps(job: Job, maps: Maps, outputs: VisitOutputs) -> None:
     def write(names: tuple[str, str]) -> None:
-        job.writer.write_bytes(
-            outputs.statmap(*names), encode_image(maps.volume(*names), maps.grid)
-        )
+        job.writer.write_bytes(outputs.statmap(*names), maps.space.encode_map(maps.map(*names)))
 
     with worker_threads(job.resources) as pool:
         list(pool.map(write, product(maps.contrasts, STATS)))
-    job.writer.write_bytes(outputs.mask, encode_image(maps.mask, maps.grid))
+    job.writer.write_bytes(outputs.mask, maps.space.encode_map(maps.mask))
 
 
 def _write_designs(writer: Writer, designs: Designs, outputs: VisitOutputs) -> None:

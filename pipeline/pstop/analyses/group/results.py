@@ -1,4 +1,4 @@
-"""One term's inference as volumes, tables and a summary."""
+"""One term's inference as maps, tables and a summary."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,9 +14,6 @@ from pstop.analyses.group.maths.peaks import find_peaks
 from pstop.analyses.group.maths.smoothness import equivalent_fwhm
 from pstop.analyses.group.settings import Correction
 from pstop.analyses.group.summary import TermSummary
-from pstop.spaces.volume.atlas import label_coordinates
-from pstop.spaces.volume.nifti import Grid
-from pstop.spaces.volume.voxels import Voxels, to_millimetres
 
 COLUMNS = {
     "contrast": "The first-level contrast",
@@ -54,33 +51,32 @@ class TermResult:
     design: GroupDesign
     inference: Inference
     search: Search
-    grid: Grid
-    is_mni: bool
 
     @cached_property
     def _numbers(self) -> NDArray[np.int32]:
-        return self.inference.clusters(self.search.neighbours)
+        return self.inference.clusters(self.search)
 
-    def volumes(self) -> dict[str, NDArray[Any]]:
+    def maps(self) -> dict[str, NDArray[Any]]:
         """Voxels that were not tested hold 0, or 1 in the map of p-values."""
-        found, voxels = self.inference, Voxels(self.search.mask)
+        found, elements = self.inference, self.search.elements
         maps = {"z": found.z, "thresholded": found.z * found.survives}
         if found.term.rank == 1:
             maps |= {"effect": found.observed.effect, "t": found.observed.statistic}
         else:
             maps |= {"F": found.observed.statistic}
-        volumes = {name: voxels.volume(np.nan_to_num(m.astype("f4"))) for name, m in maps.items()}
-        volumes["p"] = voxels.volume(found.corrected_p.astype("f4"), outside=1)
-        return volumes | {"clusters": voxels.volume(self._numbers)}
+        whole = {name: elements.to_map(np.nan_to_num(m.astype("f4"))) for name, m in maps.items()}
+        whole["p"] = elements.to_map(found.corrected_p.astype("f4"), outside=1)
+        return whole | {"clusters": elements.to_map(self._numbers)}
 
     @cached_property
     def peaks(self) -> pd.DataFrame:
         """With the voxel of each peak as the index."""
-        positions = to_millimetres(np.argwhere(self.search.mask), self.grid)
-        found = find_peaks(self.inference.z, self._numbers, self.search.mask, positions)
+        elements = self.search.elements
+        found = find_peaks(self.inference.z, self._numbers, elements)
         voxels = np.array([voxel for peaks in found for voxel in peaks], int)
-        table = pd.DataFrame(positions[voxels].round(2), index=voxels, columns=["x", "y", "z"])
-        labels = label_coordinates(positions[voxels]) if self.is_mni else [None] * len(voxels)
+        positions = elements.space.positions(elements.members[voxels])
+        table = pd.DataFrame(positions.round(2), index=voxels, columns=["x", "y", "z"])
+        labels = elements.space.labels(elements.members[voxels], positions)
         return table.assign(
             contrast=self.contrast,
             term=self.inference.term.name,
@@ -93,6 +89,8 @@ class TermResult:
     def clusters(self) -> pd.DataFrame:
         table = self.peaks[self.peaks["peak"] == 1]
         sizes = np.bincount(self._numbers)[1:]
+        elements = self.search.elements
+        extents = np.bincount(self._numbers, elements.sizes)[1:]
         smallest = {}
         for name, p in self.inference.p_values.items():
             smallest[name] = np.full(len(sizes) + 1, np.nan)
@@ -100,7 +98,7 @@ class TermResult:
         table = table.assign(
             sign=np.sign(self.inference.observed.height[table.index]).astype(int),
             n_voxels=sizes,
-            volume_ul=sizes * self.grid.voxel_volume,
+            volume_ul=extents * (elements.space.unit_volume or np.nan),
             **{name: p[1:] for name, p in smallest.items()},
         )
         return table[cluster_columns(self.search.settings.correction)].reset_index(drop=True)
@@ -108,6 +106,7 @@ class TermResult:
     def summary(self) -> TermSummary:
         found, draws = self.inference, self.inference.arrangements
         model, critical = found.autocorrelation, found.critical_voxels
+        unit = self.search.elements.space.unit_volume
         scheme = draws.scheme if draws else None
         is_exhaustive = draws is not None and draws.listed is not None
         return TermSummary(
@@ -124,7 +123,7 @@ class TermResult:
             draws=draws.count + is_exhaustive if draws else 0,
             exhaustive=is_exhaustive,
             smallest_p=draws.smallest_p if draws else None,
-            critical_ul=critical * self.grid.voxel_volume if critical else None,
+            critical_ul=critical * unit if critical and unit else None,
             smoothness_fwhm=equivalent_fwhm(model) if model else None,
             autocorrelation=model.model_dump() if model else None,
             n_clusters=int(self._numbers.max()),

@@ -23,9 +23,6 @@ from pstop.analyses.group.results import (
 from pstop.analyses.group.summary import GroupSummary, TermSummary
 from pstop.common.threads import worker_threads
 from pstop.errors import InputError, suggest
-from pstop.spaces.volume.atlas import is_mni
-from pstop.spaces.volume.nifti import encode_image
-from pstop.spaces.volume.voxels import Voxels
 from pstop.study.cohort import Cohort, load_cohort
 from pstop.study.job import Job
 from pstop.study.study import Visit
@@ -43,10 +40,9 @@ class _Findings:
 
 def infer_group_maps(job: Job, visits: Sequence[Visit]) -> None:
     cohort = load_cohort(job.study, visits, imaging=True)
-    findings, grid = _Findings(), cohort.grid
+    findings = _Findings()
     designs = _designs(cohort, findings.notes)
-    mask = write_group_mask(job, cohort)
-    search = Search(mask, grid.voxel_sizes, grid.voxel_volume, job.study.settings.group)
+    search = Search(write_group_mask(job, cohort), job.study.settings.group)
     with worker_threads(job.resources) as pool:
         loader = Loader(pool, job.resources, job.study.outputs.image("mask").parent, job.progress)
         for contrast, design in designs.items():
@@ -88,35 +84,31 @@ def _test_contrast(
     loader: Loader,
     notes: list[str],
 ) -> Iterator[TermResult]:
-    voxels = Voxels(search.mask)
-
     def read(person: str, stat: str) -> NDArray[np.float32]:
-        return np.asarray(cohort.read_person(person, [contrast], voxels, stat)[0])
+        return np.asarray(cohort.read_person(person, [contrast], search.elements, stat)[0])
 
-    with loader.sample(contrast, read, design, len(voxels), search.settings) as sample:
+    with loader.sample(contrast, read, design, len(search.elements), search.settings) as sample:
         for term in design.terms:
             try:
                 found = infer(sample, term, search, loader.workers(f"{contrast}: {term.name}"))
             except DesignError as error:
                 notes.append(f"{contrast}, term {term.name}, was not tested. {error}")
                 continue
-            yield TermResult(
-                contrast, design, found, search, cohort.grid, is_mni(cohort.study.space)
-            )
+            yield TermResult(contrast, design, found, search)
 
 
 def _write_maps(job: Job, result: TermResult, loader: Loader) -> None:
-    outputs, volumes = job.study.outputs, result.volumes()
+    outputs, maps = job.study.outputs, result.maps()
     test = {"contrast": result.contrast, "term": result.inference.term.label}
-    paths = {name: outputs.image("statmap", **test, stat=name) for name in volumes} | {
+    paths = {name: outputs.image("statmap", **test, stat=name) for name in maps} | {
         "thresholded": outputs.image("statmap", **test, stat="z", desc="thresholded"),
         "clusters": outputs.image("dseg", **test),
     }
 
     def write(name: str) -> None:
-        job.writer.write_bytes(paths[name], encode_image(volumes[name], result.grid))
+        job.writer.write_bytes(paths[name], result.search.elements.space.encode_map(maps[name]))
 
-    list(loader.pool.map(write, volumes))
+    list(loader.pool.map(write, maps))
 
 
 def _write_table(job: Job, name: str, parts: list[pd.DataFrame], columns: list[str]) -> None:
@@ -125,18 +117,19 @@ def _write_table(job: Job, name: str, parts: list[pd.DataFrame], columns: list[s
 
 
 def _summarise(cohort: Cohort, search: Search, findings: _Findings) -> GroupSummary:
-    settings, has_labels = search.settings, is_mni(cohort.study.space)
+    settings, space = search.settings, cohort.space
+    has_labels = space.label_source is not None
     notes = findings.notes + [power_note(test, settings.fwe) for test in findings.tests]
     if not has_labels:
         notes.append(f"Peaks have no anatomical labels: {cohort.study.space} is not MNI space.")
     methods, references = describe_group_tests(settings, findings.tests, cohort.levels, has_labels)
     return GroupSummary(
         **settings.model_dump(include=set(GroupSummary.model_fields) - {"levels"}),
-        n_voxels=int(search.mask.sum()),
-        voxel_volume_ul=search.voxel_volume,
+        n_voxels=len(search.elements),
+        voxel_volume_ul=space.unit_volume,
         group_column=(settings.column or "group") if cohort.levels else None,
         levels=cohort.levels,
-        atlas="AAL3" if has_labels else None,
+        atlas=space.label_source,
         tests=tuple(findings.tests),
         notes=tuple(dict.fromkeys(filter(None, notes))),
         methods=methods,

@@ -40,7 +40,7 @@ class GroupSummary(Summary):
     weighting: str
     min_coverage: float
     n_voxels: int
-    voxel_volume_ul: float
+    voxel_volume_ul: float | None
     group_column: str | None
     levels: tuple[str, ...]
     covariates: tuple[str, ...]

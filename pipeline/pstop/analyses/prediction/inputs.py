@@ -9,7 +9,7 @@ from pstop.analyses.prediction.maths.data import PredictionData
 from pstop.analyses.prediction.maths.outcome import Clinical, code_clinical, note_missing_maps
 from pstop.common.threads import worker_threads
 from pstop.errors import InputError, suggest
-from pstop.spaces.volume.voxels import Voxels
+from pstop.spaces.base import Elements
 from pstop.study.cohort import Cohort
 from pstop.study.job import Job
 from pstop.study.participants import as_covariate, read_participants
@@ -43,21 +43,21 @@ def read_sample(
     """Every voxel that anyone covers: each training fold then makes its own mask."""
     contrasts, ids = job.study.settings.predict.contrasts, clinical.ids
     notes = note_missing_maps(ids, {name: set(cohort.ids_with(name)) for name in contrasts})
-    mask = np.zeros(cohort.grid.shape, bool)
+    mask = np.zeros(cohort.space.shape, bool)
     with worker_threads(job.resources) as pool:
         for own in pool.map(cohort.read_mask, ids):
             mask |= own
-        voxels = Voxels(mask)
-        _check_memory(len(contrasts) * len(ids) * len(voxels), job.resources.mem_gb)
-        maps = np.empty((len(contrasts), len(ids), len(voxels)), np.float32)
+        elements = Elements(cohort.space, mask)
+        _check_memory(len(contrasts) * len(ids) * len(elements), job.resources.mem_gb)
+        maps = np.empty((len(contrasts), len(ids), len(elements)), np.float32)
 
         def read_person(row: int) -> None:
-            maps[:, row] = cohort.read_person(ids[row], contrasts, voxels)
+            maps[:, row] = cohort.read_person(ids[row], contrasts, elements)
 
         for done, _ in enumerate(pool.map(read_person, range(len(ids))), start=1):
             job.progress("Reading maps for the prediction", done, len(ids))
     covariates = clinical.covariates.to_numpy(float)
-    return PredictionData(clinical.is_case, covariates, maps, mask, cohort.grid.voxel_volume), notes
+    return PredictionData(clinical.is_case, covariates, maps, elements), notes
 
 
 def _as_listed(study: Study, ids: Iterable[str]) -> pd.DataFrame:

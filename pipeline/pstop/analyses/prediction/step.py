@@ -11,9 +11,7 @@ from pstop.analyses.prediction.outputs import (
     prediction_table,
 )
 from pstop.analyses.prediction.report.text import state_findings
-from pstop.spaces.volume.atlas import is_mni, label_coordinates
-from pstop.spaces.volume.nifti import Grid, encode_image
-from pstop.spaces.volume.voxels import Voxels
+from pstop.spaces.base import Elements
 from pstop.study.cohort import load_cohort
 from pstop.study.job import Job
 from pstop.study.study import Visit
@@ -24,11 +22,11 @@ def predict_outcome(job: Job, visits: Sequence[Visit]) -> None:
     cohort = load_cohort(job.study, visits, imaging=True)
     clinical = read_clinical(cohort)
     sample, map_notes = read_sample(job, cohort, clinical)
-    analysis = Analysis(sample, clinical, cohort.grid.affine, settings, job.resources, job.progress)
-    results = run_procedures(analysis, job.study.space)
+    analysis = Analysis(sample, clinical, settings, job.resources, job.progress)
+    results = run_procedures(analysis)
     for procedure, result in results.items():
         _write_tables(job, procedure, result)
-        _write_maps(job, procedure, result, Voxels(sample.mask), cohort.grid)
+        _write_maps(job, procedure, result, sample.elements)
     performance = results["nested"].performance
     summary = PredictionSummary(
         settings=settings,
@@ -40,14 +38,11 @@ def predict_outcome(job: Job, visits: Sequence[Visit]) -> None:
     job.writer.write_json(job.study.outputs.summary("prediction"), summary.model_dump(mode="json"))
 
 
-def run_procedures(analysis: Analysis, space: str | None) -> dict[Procedure, Result]:
-    """The nested estimate and, if the settings ask for it, the half split, with named regions."""
+def run_procedures(analysis: Analysis) -> dict[Procedure, Result]:
+    """The nested estimate and, if the settings ask for it, the half split."""
     results: dict[Procedure, Result] = {"nested": analysis.nested()}
     if analysis.settings.half_split:
         results["half_split"] = analysis.half_split()
-    for rois in (result.rois for result in results.values()):
-        labels = label_coordinates(rois[["x", "y", "z"]]) if is_mni(space) else None
-        rois.insert(list(rois).index("z") + 1, "label", labels)
     return results
 
 
@@ -57,7 +52,7 @@ def _write_tables(job: Job, procedure: Procedure, result: Result) -> None:
         job.writer.write_table(path, getattr(result, name), columns)
 
 
-def _write_maps(job: Job, procedure: Procedure, result: Result, voxels: Voxels, grid: Grid) -> None:
+def _write_maps(job: Job, procedure: Procedure, result: Result, elements: Elements) -> None:
     name, desc = job.study.outputs.image, "prediction" if procedure == "nested" else procedure
     images = {name("dseg", desc=f"{desc}_status"): result.status + 1}
     for index, contrast in enumerate(job.study.settings.predict.contrasts):
@@ -66,4 +61,4 @@ def _write_maps(job: Job, procedure: Procedure, result: Result, voxels: Voxels, 
         images[name("statmap", **which, stat="frequency")] = result.selection_frequency[index]
         images[name("dseg", **which)] = result.clusters[index]
     for path, values in images.items():
-        job.writer.write_bytes(path, encode_image(voxels.volume(values), grid))
+        job.writer.write_bytes(path, elements.space.encode_map(elements.to_map(values)))

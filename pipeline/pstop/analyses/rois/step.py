@@ -16,9 +16,7 @@ from pstop.analyses.rois.tables import COLUMNS, RoiTables, RoiValues
 from pstop.common.results import read_result
 from pstop.common.threads import worker_threads
 from pstop.errors import InputError
-from pstop.spaces.volume.atlas import is_mni
-from pstop.spaces.volume.rois import Region, default_regions, read_regions, voxels_by_label
-from pstop.spaces.volume.voxels import Voxels, read_on_grid
+from pstop.spaces.base import Elements, Roi, members_by_label
 from pstop.study.cohort import Cohort, load_cohort
 from pstop.study.job import Job
 from pstop.study.study import Study, Visit
@@ -78,17 +76,18 @@ def analyse_rois(job: Job, visits: Sequence[Visit]) -> None:
     job.writer.write_json(study.outputs.summary("rois"), summary.model_dump(mode="json"))
 
 
-def _chosen_regions(cohort: Cohort, notes: list[str]) -> list[Region]:
+def _chosen_regions(cohort: Cohort, notes: list[str]) -> list[Roi]:
     study = cohort.study
     if study.settings.rois is not None:
-        return read_regions(study.settings.rois, cohort.grid)
-    if is_mni(study.space):
-        return default_regions(cohort.grid)
-    notes.append(f"The default ROIs are for MNI space, not {study.space}. Define some in [rois].")
-    return []
+        return cohort.space.read_rois(study.settings.rois)
+    if not (regions := cohort.space.default_rois()):
+        notes.append(
+            f"The default ROIs are for MNI space, not {study.space}. Define some in [rois]."
+        )
+    return regions
 
 
-def _cluster_regions(cohort: Cohort, notes: list[str]) -> list[Region]:
+def _cluster_regions(cohort: Cohort, notes: list[str]) -> list[Roi]:
     outputs, regions = cohort.study.outputs, []
     peaks = read_result(outputs.table("clusters")).set_index(["contrast", "term", "cluster"])
     for test in GroupSummary.read(outputs.summary("group")).tests:
@@ -100,30 +99,30 @@ def _cluster_regions(cohort: Cohort, notes: list[str]) -> list[Region]:
                 f"{test.contrast}, term {test.term}, became ROIs."
             )
         path = outputs.image("dseg", contrast=test.contrast, term=test.label)
-        clusters = list(voxels_by_label(read_on_grid(path, cohort.grid)).items())
+        clusters = list(members_by_label(cohort.space.read_map(path)).items())
         for number, voxels in clusters[:MAX_CLUSTER_REGIONS]:
             x, y, z = (float(peaks[axis][test.contrast, test.term, number]) for axis in "xyz")
             name = f"{test.contrast}_{test.label}_{number}"
             definition = f"cluster {number} of {test.contrast}, term {test.term}"
-            regions.append(Region(name, definition, voxels, (x, y, z), is_independent=False))
+            regions.append(Roi(name, definition, voxels, (x, y, z), is_independent=False))
     return regions
 
 
-def _measure(job: Job, cohort: Cohort, regions: list[Region]) -> RoiValues:
+def _measure(job: Job, cohort: Cohort, regions: list[Roi]) -> RoiValues:
     contrasts, people = job.study.settings.contrasts, list(cohort.members)
-    sizes = np.array([len(region.voxels) for region in regions], int)
-    members = np.concatenate([np.empty(0, int), *(region.voxels for region in regions)])
+    sizes = np.array([len(region.members) for region in regions], int)
+    members = np.concatenate([np.empty(0, int), *(region.members for region in regions)])
     used, columns = np.unique(members, return_inverse=True)
     summing = sparse.csr_array(
         (np.ones(len(columns)), columns, np.cumsum([0, *sizes])), shape=(len(regions), len(used))
     )
-    mask = np.zeros(cohort.grid.shape, bool)
+    mask = np.zeros(cohort.space.shape, bool)
     mask.flat[used] = True
-    voxels = Voxels(mask)
+    elements = Elements(cohort.space, mask)
 
     def measure(person: str) -> NDArray[np.float64]:
         """(contrasts + 1, regions): the means, then the coverage."""
-        maps = cohort.read_person(person, contrasts, voxels).T
+        maps = cohort.read_person(person, contrasts, elements).T
         counts = summing @ np.isfinite(maps)
         means = (summing @ np.nan_to_num(maps)) / np.where(counts > 0, counts, np.nan)
         return np.vstack([means.T, counts.max(axis=1) / np.maximum(sizes, 1)])
@@ -146,11 +145,11 @@ def _behaviour(study: Study) -> pd.DataFrame:
     return read_result(path).set_index("participant_id").filter(_MEASURES).astype(float)
 
 
-def _info(region: Region) -> RoiInfo:
+def _info(region: Roi) -> RoiInfo:
     return RoiInfo(
         name=region.name,
         definition=region.definition,
-        n_voxels=len(region.voxels),
+        n_voxels=len(region.members),
         independent=region.is_independent,
         center=region.center,
     )

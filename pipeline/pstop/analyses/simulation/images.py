@@ -14,7 +14,8 @@ from pstop.analyses.simulation.settings import EffectSettings, SimulateSettings
 from pstop.common.arrays import Singles
 from pstop.errors import InputError
 from pstop.spaces.volume.nifti import Grid
-from pstop.spaces.volume.template import read_template, sample_nearest, voxel_positions
+from pstop.spaces.volume.template import read_template
+from pstop.spaces.volume.voxels import sample_nearest, voxel_positions
 
 SPACE = "MNI152NLin2009cAsym"
 

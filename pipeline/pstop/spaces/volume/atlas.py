@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pstop.spaces.base import UNLABELLED
 from pstop.spaces.volume.nifti import Grid, read_volume
 from pstop.spaces.volume.voxels import is_inside, to_indices
 
-UNLABELLED = "Unlabelled"
 _REACH_MM = 5  # the atlas has 1 mm voxels and leaves out white matter and sulci
 
 

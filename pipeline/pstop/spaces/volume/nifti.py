@@ -1,6 +1,8 @@
 """NIfTI images, read one volume at a time and inflated with ISA-L."""
 
 import math
+import os
+from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -94,6 +96,21 @@ def stream_volumes(path: Path) -> Generator[NDArray[Any]]:
                 raise EOFError(f"it ends in volume {index + 1} of {header.n_volumes}")
             yield np.frombuffer(content, header.dtype).reshape(header.grid.shape, order="F")
         file.read(1)  # gzip checks its checksum only at the end
+
+
+def require_whole(path: Path, header: Header) -> None:
+    """Find a truncated image from its size, or from the size that ends a gzip stream."""
+    n_values = math.prod(header.grid.shape) * header.n_volumes
+    expected = header.offset + n_values * header.dtype.itemsize
+    if path.suffix == ".gz":
+        with path.open("rb") as file:
+            file.seek(-4, os.SEEK_END)
+            is_whole = int.from_bytes(file.read(), "little") == expected % 2**32
+    else:
+        is_whole = path.stat().st_size >= expected
+    if not is_whole:
+        # A whole file may be several gzip streams, so only reading it can tell.
+        deque(stream_volumes(path), maxlen=0)
 
 
 def encode_image(array: NDArray[Any], grid: Grid) -> bytes:

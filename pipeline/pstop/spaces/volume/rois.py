@@ -1,17 +1,18 @@
 """Regions of interest as sets of voxels on the maps' grid."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from nibabel.affines import apply_affine
 from numpy.typing import NDArray
 
 from pstop.analyses.rois.settings import RoiSettings
 from pstop.errors import InputError
+from pstop.spaces.base import Roi, members_by_label
 from pstop.spaces.volume.nifti import Grid, read_volume
-from pstop.spaces.volume.voxels import is_inside, to_indices, to_millimetres
+from pstop.spaces.volume.voxels import is_inside, sample_nearest, to_indices, voxel_positions
 
 MAX_REGIONS = 2000
 
@@ -30,34 +31,23 @@ _DEFAULT_CENTRES = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Region:
-    """`voxels` are positions in the flattened grid, ascending."""
-
-    name: str
-    definition: str
-    voxels: NDArray[np.intp]
-    center: tuple[float, float, float] | None = None
-    is_independent: bool = True
-
-
-def default_regions(grid: Grid) -> list[Region]:
+def default_regions(grid: Grid) -> list[Roi]:
     """Spheres for MNI space. One that lies off the grid has no voxels."""
     return [_sphere(name, RoiSettings(center=at), grid) for name, at in _DEFAULT_CENTRES.items()]
 
 
-def read_regions(settings: Mapping[str, RoiSettings], grid: Grid) -> list[Region]:
+def read_regions(settings: Mapping[str, RoiSettings], grid: Grid) -> list[Roi]:
     regions = []
     for name, roi in settings.items():
         if roi.atlas:
             regions += _atlas_regions(name, roi.atlas, roi.labels, grid)
         elif roi.mask:
             inside = read_mask_image(roi.mask, grid, f"rois.{name}", roi.threshold)
-            regions.append(Region(name, f"the mask {roi.mask.name}", np.flatnonzero(inside)))
+            regions.append(Roi(name, f"the mask {roi.mask.name}", np.flatnonzero(inside)))
         else:
             regions.append(_sphere(name, roi, grid))
     for region in regions:
-        if not len(region.voxels):
+        if not len(region.members):
             raise InputError(
                 f"rois.{region.name}, {region.definition}, holds no voxel of the maps ({grid}). "
                 "Check that it is in the same space, and in millimetres."
@@ -79,22 +69,20 @@ def read_mask_image(
     return np.asarray(values > (threshold or 0))
 
 
-def _sphere(name: str, roi: RoiSettings, grid: Grid) -> Region:
+def _sphere(name: str, roi: RoiSettings, grid: Grid) -> Roi:
     assert roi.center
     reach = np.ceil(roi.radius / grid.voxel_sizes).astype(int) + 1
     nearest = to_indices(np.clip(roi.center, -1e6, 1e6), grid)
     box = np.indices(2 * reach + 1).reshape(3, -1).T - reach + nearest
-    distances = np.linalg.norm(to_millimetres(box, grid) - roi.center, axis=1)
+    distances = np.linalg.norm(apply_affine(grid.affine, box) - roi.center, axis=1)
     is_kept = (distances <= roi.radius + 1e-6) | (box == nearest).all(axis=1)
     voxels = np.ravel_multi_index(tuple(box[is_kept & is_inside(box, grid)].T), grid.shape)
     place = ", ".join(f"{position:g}" for position in roi.center)
     definition = f"a sphere of radius {roi.radius:g} mm at ({place})"
-    return Region(name, definition, np.asarray(voxels), roi.center)
+    return Roi(name, definition, np.asarray(voxels), roi.center)
 
 
-def _atlas_regions(
-    name: str, path: Path, labels: tuple[int, ...] | None, grid: Grid
-) -> list[Region]:
+def _atlas_regions(name: str, path: Path, labels: tuple[int, ...] | None, grid: Grid) -> list[Roi]:
     """The listed labels as one region, or else one region for each label."""
     volume, source = read_volume(path)
     present = np.unique(np.nan_to_num(volume))
@@ -108,25 +96,12 @@ def _atlas_regions(
         if absent := sorted(set(labels) - set(np.rint(present).tolist())):
             raise InputError(f"rois.{name}: {path} has no label {absent[0]}. Correct labels.")
         definition = f"labels {', '.join(map(str, labels))} of {path.name}"
-        return [Region(name, definition, np.flatnonzero(np.isin(values, labels)))]
+        return [Roi(name, definition, np.flatnonzero(np.isin(values, labels)))]
     return [
-        Region(f"{name}_{label}", f"label {label} of {path.name}", voxels)
-        for label, voxels in voxels_by_label(values).items()
-    ] or [Region(name, f"the atlas {path.name}", np.empty(0, np.intp))]
-
-
-def voxels_by_label(labels: NDArray[Any]) -> dict[int, NDArray[np.intp]]:
-    """The flat positions of each label but 0."""
-    flat = labels.ravel()
-    voxels = np.flatnonzero(flat)
-    voxels = voxels[np.argsort(flat[voxels], kind="stable")]
-    found, starts = np.unique(flat[voxels], return_index=True)
-    return dict(zip(found.tolist(), np.split(voxels, starts[1:]), strict=False))
+        Roi(f"{name}_{label}", f"label {label} of {path.name}", voxels)
+        for label, voxels in members_by_label(values).items()
+    ] or [Roi(name, f"the atlas {path.name}", np.empty(0, np.intp))]
 
 
 def _resampled(volume: NDArray[Any], source: Grid, grid: Grid) -> NDArray[np.float64]:
-    indices = to_indices(to_millimetres(np.indices(grid.shape).reshape(3, -1).T, grid), source)
-    inside = is_inside(indices, source)
-    values = np.zeros(len(indices))
-    values[inside] = np.nan_to_num(volume[tuple(indices[inside].T)])
-    return values.reshape(grid.shape)
+    return np.asarray(np.nan_to_num(sample_nearest(volume, source, voxel_positions(grid))), float)

@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pstop.analyses.first_level.cost import estimate_cost
+from pstop.analyses.first_level.cost import estimate_cost, expected_elements
 from pstop.config.load import presets
 from pstop.config.slurm import SlurmSettings
 from pstop.errors import InputError
-from pstop.spaces.volume.nifti import read_header
+from pstop.spaces.kinds import open_series, space_of
 from pstop.study.study import Study, Visit
 from pstop.workflows.engine.plans import Request
 from pstop.workflows.engine.state import StudyState
@@ -24,7 +24,6 @@ _GROUP_BASE_GB = 2.0
 _GROUP_MAX_GB = 16.0  # past this, the group level works through the maps in blocks
 _GROUP_SECONDS_PER_VALUE = 2e-10  # for one participant, voxel and permutation
 _PREDICTION_SECONDS_PER_VALUE = 2e-4  # for one participant and voxel
-_BRAIN_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -139,7 +138,8 @@ def _minutes(seconds: float) -> int:
 def _n_voxels(study_state: StudyState) -> float:
     """Judged from the first image or saved mask that can be read; without images, none."""
     for visit in study_state.visits if study_state.study.space else ():
-        for path in filter(None, (study_state.study.outputs_of(visit).mask, visit.runs[0].bold)):
-            with suppress(InputError):
-                return _BRAIN_SHARE * math.prod(read_header(path).grid.shape)
+        with suppress(InputError):
+            return expected_elements(space_of(study_state.study.outputs_of(visit).mask))
+        with suppress(InputError):
+            return expected_elements(open_series(visit.runs[0].bold).space)
     return 0

@@ -1,9 +1,7 @@
 """A participant's quality page. It uses no plotting library, so that a thousand take seconds."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,36 +11,12 @@ from pstop.analyses.first_level.report.traces import motion_trace, trial_traces
 from pstop.common.results import read_result
 from pstop.report.figures import Picture, encode_pixels
 from pstop.report.page import render
-from pstop.report.slices import Anatomy, Pixels, with_overlay
 from pstop.report.sources import SCOPES, ReportData, VisitRecord
 from pstop.report.text import contrast_title, number
-from pstop.spaces.volume.atlas import is_mni
-from pstop.spaces.volume.nifti import Grid, read_volume
-from pstop.spaces.volume.template import sample_nearest
+from pstop.spaces.kinds import space_of
 
 _Z_THRESHOLD, _Z_LIMIT = 2.3, 6
-_SLICES = 7
 _MAX_DESIGN_WIDTH = 2000  # pixels
-_UNCOVERED = (204, 121, 167)
-
-
-@dataclass(frozen=True)
-class _Montage:
-    """Axial slices side by side, with the voxel of one grid that each pixel falls in."""
-
-    background: Pixels
-    voxels: NDArray[np.intp]  # counted from 1 in storage order; 0 beyond the grid
-    positions: list[float]
-
-    @classmethod
-    def of(cls, anatomy: Anatomy, grid: Grid) -> "_Montage":
-        positions = anatomy.axial_positions(_SLICES).tolist()
-        points = np.hstack([anatomy.plane(2, z, step=2) for z in positions])
-        numbers = np.arange(1, np.prod(grid.shape) + 1).reshape(grid.shape, order="F")
-        return cls(anatomy.pixels(points), sample_nearest(numbers, grid, points), positions)
-
-    def sample(self, volume: NDArray[Any]) -> NDArray[Any]:
-        return np.where(self.voxels > 0, volume.ravel(order="F")[self.voxels - 1], 0)
 
 
 class QualityPages:
@@ -50,7 +24,6 @@ class QualityPages:
 
     def __init__(self, sample: ReportData, banner: str | None) -> None:
         self._sample, self._banner = sample, banner
-        self._montages: dict[str, _Montage] = {}
         self._reasons: dict[str, list[str]] = {}
         for row in sample.exclusions.to_dict("records"):
             scope = [f"{key} {row[key]}" for key in SCOPES if pd.notna(row.get(key))]
@@ -97,29 +70,22 @@ class QualityPages:
             facts["Voxels"] = number(fit.n_voxels, 0)
         return facts
 
-    def _brain(self, record: VisitRecord) -> dict[str, object]:
+    def _brain(self, record: VisitRecord) -> dict[str, object] | None:
         assert record.fit is not None
-        mask, grid = read_volume(record.outputs.mask)
-        montage = self._montage(mask > 0, grid)
+        space = space_of(record.outputs.mask, self._sample.study.space)
+        painter = space.painter(space.read_map(record.outputs.mask) > 0)
+        if painter is None:
+            return None
         # The response to go trials is the one that every usable scan should show.
         contrast = record.fit.contrasts[0]
-        z = montage.sample(read_volume(record.outputs.statmap(contrast, "z"))[0])
-        pixels = with_overlay(montage.background, z * (np.abs(z) >= _Z_THRESHOLD), _Z_LIMIT)
-        pixels[(montage.background[..., 0] < 255) & (montage.sample(mask) == 0)] = _UNCOVERED
+        z = space.read_map(record.outputs.statmap(contrast, "z"))
+        view = painter.overview(z, _Z_THRESHOLD, _Z_LIMIT)
         return {
-            "picture": encode_pixels(pixels),
+            "picture": encode_pixels(view.pixels),
             "contrast": contrast_title(contrast),
             "threshold": _Z_THRESHOLD,
-            "positions": ", ".join(number(z, 0) for z in montage.positions),
+            "layout": view.title,
         }
-
-    def _montage(self, mask: NDArray[np.bool_], grid: Grid) -> _Montage:
-        space = self._sample.study.space
-        if not is_mni(space):
-            return _Montage.of(Anatomy.of(space, mask, grid), grid)
-        if str(grid) not in self._montages:
-            self._montages[str(grid)] = _Montage.of(Anatomy.of(space, mask, grid), grid)
-        return self._montages[str(grid)]
 
 
 def task_regressors(record: VisitRecord, model: str) -> pd.DataFrame:

@@ -7,25 +7,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-# Row v lists the neighbours of voxel v. The number of voxels stands for "no neighbour".
-Neighbours = NDArray[np.int32]
-
-_MAX_AXES = {"faces": 1, "edges": 2, "corners": 3}
-
-
-def grid_neighbours(mask: NDArray[np.bool_], connectivity: str = "faces") -> Neighbours:
-    """The neighbours of a mask's voxels, which are numbered as in `volume[mask]`."""
-    n_voxels = int(mask.sum())
-    padded = np.pad(np.ascontiguousarray(mask), 1)
-    positions = np.flatnonzero(padded)
-    numbers = np.full(padded.size, n_voxels, np.int32)
-    numbers[positions] = np.arange(n_voxels)
-    steps = np.indices((3, 3, 3)).reshape(3, -1).T - 1
-    n_axes = np.abs(steps).sum(axis=1)
-    steps = steps[(n_axes > 0) & (n_axes <= _MAX_AXES[connectivity])]
-    _, rows, columns = padded.shape
-    offsets = steps @ [rows * columns, columns, 1]
-    return np.stack([numbers[positions + offset] for offset in offsets], axis=1)
+from pstop.common.arrays import Floats
+from pstop.spaces.base import Neighbours
 
 
 @dataclass(frozen=True)
@@ -54,7 +37,7 @@ class Excursions:
 def label_clusters(z: NDArray[Any], threshold: float, neighbours: Neighbours) -> NDArray[np.int32]:
     """Number the clusters of |z| > threshold from 1, with opposite signs apart; 0 elsewhere.
 
-    >>> line = grid_neighbours(np.ones((6, 1, 1), bool))
+    >>> line = np.array([[6, 1], [0, 2], [1, 3], [2, 4], [3, 5], [4, 6]], np.int32)
     >>> label_clusters(np.array([4, 5, -4, 0, 4, 4]), 3, line).tolist()
     [1, 1, 2, 0, 3, 3]
     """
@@ -64,19 +47,21 @@ def label_clusters(z: NDArray[Any], threshold: float, neighbours: Neighbours) ->
     return labels
 
 
-def cluster_sizes(found: Excursions, neighbours: Neighbours) -> NDArray[Any]:
-    """For each entry, the number of voxels in its cluster."""
+def cluster_sizes(
+    found: Excursions, neighbours: Neighbours, sizes: Floats | None = None
+) -> NDArray[Any]:
+    """For each entry, the extent of its cluster. Without `sizes`, every element counts as 1."""
     roots = _roots(found, neighbours)
-    return np.bincount(roots)[roots]
+    return np.bincount(roots, None if sizes is None else sizes[found.voxels])[roots]
 
 
-def cluster_masses(found: Excursions, neighbours: Neighbours) -> NDArray[Any]:
-    """For each entry, the sum of |z| over its cluster."""
+def cluster_masses(found: Excursions, neighbours: Neighbours, sizes: Floats) -> NDArray[Any]:
+    """For each entry, the sum over its cluster of |z| times size."""
     roots = _roots(found, neighbours)
-    return np.bincount(roots, np.abs(found.z))[roots]
+    return np.bincount(roots, np.abs(found.z) * sizes[found.voxels])[roots]
 
 
-def tfce(found: Excursions, neighbours: Neighbours) -> NDArray[Any]:
+def tfce(found: Excursions, neighbours: Neighbours, sizes: Floats) -> NDArray[Any]:
     """TFCE of each entry: the integral of extent ** 0.5 * height ** 2 from 0 to its |z|.
 
     Extents change only at the voxels' own heights, so the integral is exact and has no step.
@@ -84,20 +69,18 @@ def tfce(found: Excursions, neighbours: Neighbours) -> NDArray[Any]:
     scores = np.empty(len(found.z), np.float32)
     for start, stop in zip(found.starts[:-1], found.starts[1:], strict=True):
         order = start + np.argsort(-np.abs(found.z[start:stop]))
-        z = found.z[order]
-        parents, sizes = _grow(
-            Excursions(np.array([0, len(z)]), found.voxels[order], z), neighbours
-        )
-        scores[order] = _integrate(parents, sizes, z)
+        z, voxels = found.z[order], found.voxels[order]
+        parents = _grow(Excursions(np.array([0, len(z)]), voxels, z), neighbours)
+        scores[order] = _integrate(parents, sizes.take(voxels), z)
     return scores
 
 
 def _roots(found: Excursions, neighbours: Neighbours) -> NDArray[np.int32]:
     """For each entry, the last entry of its cluster."""
-    return _follow(_grow(found, neighbours)[0])
+    return _follow(_grow(found, neighbours))
 
 
-def _grow(found: Excursions, neighbours: Neighbours) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+def _grow(found: Excursions, neighbours: Neighbours) -> NDArray[np.int32]:
     # Fetched inside the loop, these scattered rows would stall it on every cache miss.
     around = neighbours.take(found.voxels, axis=0)
     return _join_entries(found.starts, found.voxels, found.z, around, len(neighbours))
@@ -117,14 +100,12 @@ def _join_entries(
     z: NDArray[np.float32],
     around: Neighbours,
     n_voxels: int,
-) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+) -> NDArray[np.int32]:
     """Add each map's entries in turn, each joining the clusters of its sign that it touches.
 
-    For each entry: the next entry to join its cluster (itself if none does), and the cluster's
-    size just after it joined.
+    For each entry: the next entry to join its cluster (itself if none does).
     """
     parents = np.empty(len(z), np.int32)
-    sizes = np.empty(len(z), np.int32)
     # Clusters are numbered from 1 across all maps. `placed` holds a voxel's cluster, signed as
     # its z, so that one look-up tells whether it is present in this map with this sign.
     placed = np.empty(n_voxels + 1, np.int32)
@@ -140,25 +121,23 @@ def _join_entries(
             for side in range(around.shape[1]):
                 other = sign * placed[around[entry, side]]
                 mine = other if other > mine else mine
-            parents[entry], sizes[entry] = entry, 1
+            parents[entry] = entry
             if mine <= stale:
                 n_clusters += 1
                 mine = owners[n_clusters] = n_clusters
             else:
                 mine = _owner(owners, mine)
                 parents[newest[mine]] = entry
-                sizes[entry] += sizes[newest[mine]]
             for side in range(around.shape[1]):
                 other = sign * placed[around[entry, side]]
                 touched = _owner(owners, other if other > stale else mine)
                 if touched != mine:
                     parents[newest[touched]] = entry
-                    sizes[entry] += sizes[newest[touched]]
                     older = touched if touched < mine else mine
                     owners[touched] = owners[mine] = older
                     mine = older
             newest[mine], placed[voxel] = entry, sign * mine
-    return parents, sizes
+    return parents
 
 
 @numba.njit(cache=True, nogil=True, forceinline=True)
@@ -173,14 +152,18 @@ def _owner(owners: NDArray[np.int32], cluster: int) -> int:
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def _integrate(
-    parents: NDArray[np.int32], sizes: NDArray[np.int32], z: NDArray[np.float32]
+    parents: NDArray[np.int32], extents: Floats, z: NDArray[np.float32]
 ) -> NDArray[np.float64]:
+    """Each entry's own size, in `extents`, first becomes its cluster's just after it joined."""
+    for entry in range(len(z)):
+        if parents[entry] != entry:
+            extents[parents[entry]] += extents[entry]
     scores = np.empty(len(z), np.float64)
     for entry in range(len(z) - 1, -1, -1):
         parent = parents[entry]
         is_last = parent == entry
         top = abs(np.float64(z[entry]))
         bottom = 0.0 if is_last else abs(np.float64(z[parent]))
-        slab = np.sqrt(np.float64(sizes[entry])) * (top**3 - bottom**3) / 3
+        slab = np.sqrt(extents[entry]) * (top**3 - bottom**3) / 3
         scores[entry] = slab if is_last else slab + scores[parent]
     return scores

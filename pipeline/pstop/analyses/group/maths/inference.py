@@ -11,10 +11,8 @@ from pstop.analyses.group.maths import smoothness
 from pstop.analyses.group.maths.arrangements import Arrangements, Scheme, arrange, count_labellings
 from pstop.analyses.group.maths.clusters import (
     Excursions,
-    Neighbours,
     cluster_masses,
     cluster_sizes,
-    grid_neighbours,
     label_clusters,
     tfce,
 )
@@ -24,6 +22,7 @@ from pstop.analyses.group.maths.statistic import Observed, height_of
 from pstop.analyses.group.settings import Autocorrelation, GroupSettings
 from pstop.common.arrays import Floats
 from pstop.common.pvalues import benjamini_hochberg, critical_size, exceedance
+from pstop.spaces.base import Elements, Neighbours
 
 _FEW = 5000
 _SMALL_GROUP = 30  # below this, skew in the data carries over into a group's mean
@@ -33,17 +32,15 @@ _EXPECTED_VOXEL_HITS = 200  # a draw's largest voxel is all but sure to be among
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """The voxels that are searched, and the rule that corrects for searching them."""
+    """The elements that are searched, and the rule that corrects for searching them."""
 
-    mask: NDArray[np.bool_]
-    voxel_sizes: Floats
-    voxel_volume: float
+    elements: Elements
     settings: GroupSettings
     _simulated: dict[Autocorrelation, Floats] = field(default_factory=dict)
 
     @cached_property
     def neighbours(self) -> Neighbours:
-        return grid_neighbours(self.mask, self.settings.connectivity)
+        return self.elements.neighbours(self.settings.connectivity)
 
     @property
     def floor_p(self) -> float:
@@ -59,12 +56,13 @@ class Search:
         if self.settings.correction == "voxel_fwe":
             return np.abs(found.z)
         measures = {"tfce": tfce, "cluster_mass": cluster_masses}
-        return measures.get(self.settings.correction, cluster_sizes)(found, self.neighbours)
+        measure = measures.get(self.settings.correction, cluster_sizes)
+        return measure(found, self.neighbours, self.elements.sizes)
 
     def simulated_sizes(self, model: Autocorrelation, workers: Workers) -> Floats:
         if model not in self._simulated:
             self._simulated[model] = smoothness.simulate_largest_clusters(
-                model, self.mask, self.voxel_sizes, self.neighbours,
+                model, self.elements.mask, self.elements.space.lattice_spacing(), self.neighbours,
                 threshold=height_of(self.settings.voxel_p), draws=self.settings.permutations,
                 seed=self.settings.seed, pool=workers.pool,
             )  # fmt: skip
@@ -93,10 +91,12 @@ class Inference:
     def corrected_p(self) -> Floats:
         return list(self.p_values.values())[-1]
 
-    def clusters(self, neighbours: Neighbours) -> NDArray[np.int32]:
+    def clusters(self, search: Search) -> NDArray[np.int32]:
         """The surviving clusters, numbered from 1 by falling size."""
-        labels = label_clusters(np.where(self.survives, self.observed.height, 0), 0, neighbours)
-        numbers = np.argsort(np.argsort(-np.bincount(labels)[1:], kind="stable")) + 1
+        heights = np.where(self.survives, self.observed.height, 0)
+        labels = label_clusters(heights, 0, search.neighbours)
+        extents = np.bincount(labels, search.elements.sizes)[1:]
+        numbers = np.argsort(np.argsort(-extents, kind="stable")) + 1
         return np.append(0, numbers).astype(np.int32)[labels]
 
 
@@ -128,7 +128,8 @@ def infer(sample: Sample, term: Term, search: Search, workers: Workers) -> Infer
     if settings.correction == "cluster_size":
         return replace(result, critical_voxels=critical_size(null, settings.fwe))
     if settings.correction == "fixed_volume":
-        size = int(np.ceil((settings.min_cluster_ul or 0) / search.voxel_volume - 1e-6))
+        unit = search.elements.space.unit_volume or 1
+        size = int(np.ceil((settings.min_cluster_ul or 0) / unit - 1e-6))
         return replace(result, survives=scores >= max(size, 1), critical_voxels=size)
     if settings.correction == "monte_carlo":
         return _with_monte_carlo(result, scores, sample, search, workers)
@@ -173,7 +174,8 @@ def _with_monte_carlo(
     model = search.settings.smoothness
     if model is None:
         residuals = _standardised_residuals(sample, workers)
-        model = smoothness.estimate_autocorrelation(residuals, search.mask, search.voxel_sizes)
+        spacing = search.elements.space.lattice_spacing()
+        model = smoothness.estimate_autocorrelation(residuals, search.elements.mask, spacing)
     elif not isinstance(model, Autocorrelation):
         model = smoothness.gaussian(model)
     null = search.simulated_sizes(model, workers)

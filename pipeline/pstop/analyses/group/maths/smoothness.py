@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from pstop.analyses.group.maths.clusters import Excursions, Neighbours, cluster_sizes
+from pstop.analyses.group.maths.clusters import Excursions, cluster_sizes
 from pstop.analyses.group.settings import Autocorrelation
 from pstop.common.arrays import Floats
 from pstop.errors import InputError
+from pstop.spaces.base import Neighbours
 
 _REACH_MM = 30  # the longest distance that is fitted, and the padding against wrap-around
 _FIELDS_PER_BATCH = 16

@@ -19,8 +19,7 @@ from pstop.report.text import (
     p_value,
     position,
 )
-from pstop.spaces.volume.atlas import UNLABELLED
-from pstop.spaces.volume.nifti import read_volume
+from pstop.spaces.base import UNLABELLED
 
 _MAX_FINDINGS = 10
 _MAX_FIGURES = 30
@@ -29,29 +28,34 @@ _OTHER_P = {"p_monte_carlo": "p, simulated", "p_fdr": "p, FDR"}
 
 
 def maps_section(results: GroupMaps) -> Section:
-    summary = results.summary
+    summary, painter = results.summary, results.painter
+    assert painter
     blocks: list[Block] = [*map(Caution, summary.notes)]
     if results.maps:
-        blocks += [_overview(results), Heading("Explore the maps"), build_viewer(results)]
+        blocks.append(_overview(results))
+        if viewer := build_viewer(results, painter):
+            blocks += [Heading("Explore the maps"), viewer]
     for place, each in enumerate(results.significant):
         blocks.append(Heading(each.title))
         if place < _MAX_FIGURES:
             caption = f"{each.meaning} Shown at {_threshold(summary)}. Positions are in mm."
-            blocks.append(Plot(f"map_{each.key}", caption, draw_map(each, results)))
+            blocks.append(Plot(f"map_{each.key}", caption, draw_map(each, painter)))
         blocks.append(_cluster_table(each))
     findings, methods = tuple(_findings(results)), (summary.methods,)
     return Section("Whole-brain maps", tuple(blocks), findings, methods, summary.references)
 
 
 def coverage_blocks(results: GroupMaps) -> tuple[Block, ...]:
-    coverage, _ = read_volume(results.outputs.image("coverage"))
+    if results.painter is None:
+        return ()
+    coverage = results.space.read_map(results.outputs.image("coverage"))
     summary = results.summary
     caption = (
         "The share of participants whose mask holds each voxel. The group analysis used "
         f"{summary.n_voxels:,} voxels of {summary.voxel_volume_ul:g} µl, each covered in at least "
         f"{100 * summary.min_coverage:g}% of them."
     )
-    return (Plot("coverage", caption, draw_coverage(coverage, results)),)
+    return (Plot("coverage", caption, draw_coverage(coverage, results.painter)),)
 
 
 def _threshold(summary: GroupSummary) -> str:

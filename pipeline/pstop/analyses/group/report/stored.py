@@ -1,7 +1,6 @@
 """The group maps and their clusters, as the group step left them."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import permutations
 from typing import Any
 
@@ -11,9 +10,9 @@ from numpy.typing import NDArray
 
 from pstop.analyses.group.summary import GroupSummary, TermSummary
 from pstop.common.results import read_result
-from pstop.report.slices import Anatomy
 from pstop.report.text import contrast_title
-from pstop.spaces.volume.nifti import read_volume
+from pstop.spaces.base import Space
+from pstop.spaces.kinds import space_of
 from pstop.study.outputs import Outputs
 
 
@@ -22,6 +21,7 @@ class GroupMap:
     """One term of one contrast, with the clusters that survive correction."""
 
     outputs: Outputs
+    space: Space
     test: TermSummary
     clusters: pd.DataFrame
 
@@ -65,7 +65,7 @@ class GroupMap:
 
     def _read(self, suffix: str, **entities: str) -> NDArray[Any]:
         names = {"contrast": self.test.contrast, "term": self.test.label}
-        return read_volume(self.outputs.image(suffix, **names, **entities))[0]
+        return self.space.read_map(self.outputs.image(suffix, **names, **entities))
 
 
 class GroupMaps:
@@ -74,12 +74,14 @@ class GroupMaps:
     def __init__(self, outputs: Outputs) -> None:
         self.outputs = outputs
         self.summary = GroupSummary.read(outputs.summary("group"))
-        mask, self.grid = read_volume(outputs.image("mask"))
-        self.mask: NDArray[np.bool_] = mask > 0
+        self.space = space_of(outputs.image("mask"), outputs.space)
+        self.mask: NDArray[np.bool_] = self.space.read_map(outputs.image("mask")) > 0
+        self.painter = self.space.painter(self.mask)
         table = read_result(outputs.table("clusters"))
         maps = [
             GroupMap(
                 outputs,
+                self.space,
                 test,
                 table[(table["contrast"] == test.contrast) & (table["term"] == test.term)],
             )
@@ -87,10 +89,6 @@ class GroupMaps:
         ]
         self.maps = sorted(maps, key=lambda each: each.is_mean)
         self.significant = [each for each in self.maps if len(each.clusters)]
-
-    @cached_property
-    def anatomy(self) -> Anatomy:
-        return Anatomy.of(self.outputs.space, self.mask, self.grid)
 
 
 def colour_limit(z: NDArray[Any]) -> int:

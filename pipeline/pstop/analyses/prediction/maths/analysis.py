@@ -49,7 +49,6 @@ class Analysis:
 
     sample: PredictionData
     clinical: Clinical
-    affine: NDArray[np.float64]
     settings: PredictSettings
     resources: Resources
     progress: Callable[[str, int, int], None]
@@ -87,7 +86,7 @@ class Analysis:
 
     def _result(self, validated: validation.Validation, model: Model) -> Result:
         frequency = validated.selection_frequency
-        rois = tables.region_table(self.sample, model, frequency, self.affine, self.settings)
+        rois = tables.region_table(self.sample, model, frequency, self.settings)
         clusters = np.zeros(model.search.z.shape, np.int32)
         for region, number in zip(model.search.regions, rois["cluster"], strict=True):
             clusters[region.contrast, region.voxels] = number

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from pstop.analyses.group.maths.clusters import Neighbours, grid_neighbours
+from pstop.spaces.base import Elements, Neighbours
 
 Rows = NDArray[np.intp]
 
@@ -17,13 +17,17 @@ class PredictionData:
 
     is_case: NDArray[np.bool_]  # (participants,)
     covariates: NDArray[np.float64]  # (participants, covariates)
-    maps: NDArray[np.float32]  # (contrasts, participants, voxels), voxels as in `volume[mask]`
-    mask: NDArray[np.bool_]
-    voxel_volume: float  # microlitres
+    maps: NDArray[np.float32]  # (contrasts, participants, elements)
+    elements: Elements
 
     @cached_property
     def neighbours(self) -> Neighbours:
-        return grid_neighbours(self.mask, "faces")
+        return self.elements.neighbours()
+
+    def volume(self, columns: Rows) -> float:
+        """Of some elements, in microlitres; NaN where they have no size."""
+        unit = self.elements.space.unit_volume or np.nan
+        return float(self.elements.sizes[columns].sum()) * unit
 
 
 def standardise(values: NDArray[np.floating], train: Rows | slice) -> NDArray[np.float64]:

@@ -66,7 +66,7 @@ def region_means(
 def _clusters(
     contrast: int, z: NDArray[np.float32], sample: PredictionData, settings: PredictSettings
 ) -> list[Region]:
-    """The clusters that are large enough, largest first."""
+    """The clusters that are large enough, or have no volume to judge by; largest first."""
     labels = label_clusters(z, -float(ndtri(settings.voxel_p / 2)), sample.neighbours)
     inside = np.flatnonzero(labels)
     by_label = inside[np.argsort(labels[inside], kind="stable")]
@@ -74,7 +74,7 @@ def _clusters(
     return [
         Region(contrast, int(np.sign(z[voxels[0]])), voxels)
         for voxels in sorted(clusters, key=len, reverse=True)
-        if len(voxels) and len(voxels) * sample.voxel_volume >= settings.min_cluster_ul
+        if len(voxels) and not sample.volume(voxels) < settings.min_cluster_ul
     ]
 
 

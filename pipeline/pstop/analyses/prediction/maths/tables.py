@@ -90,18 +90,17 @@ def region_table(
     sample: PredictionData,
     model: Model,
     frequency: NDArray[np.float32],
-    affine: NDArray[np.float64],
     settings: PredictSettings,
 ) -> pd.DataFrame:
     """Every candidate region, with a logistic fit for each that was kept."""
-    indices, kept, people = np.argwhere(sample.mask), model.kept_regions, model.split.grow
+    elements, kept, people = sample.elements, model.kept_regions, model.split.grow
     names, numbers = region_names(model, settings), cluster_numbers(model)
     rows = []
     for index, region in enumerate(model.search.regions):
-        centre = affine[:3] @ np.r_[indices[region.voxels].mean(axis=0), 1]
+        centre = elements.space.centre(elements.members[region.voxels])
         place = (
             names[index], settings.contrasts[region.contrast], numbers[index], region.sign,
-            len(region.voxels), len(region.voxels) * sample.voxel_volume, *centre.round(1),
+            len(region.voxels), sample.volume(region.voxels), *centre.round(1),
             region.sign * float(np.abs(model.search.z[region.contrast, region.voxels]).max()),
             float(frequency[region.contrast, region.voxels].mean()),
             model.selections["all"].importance[index], index in kept,
@@ -111,7 +110,11 @@ def region_table(
             values, is_case = model.region_means[people, index], sample.is_case[people]
             row |= describe_region(values, is_case, settings.bootstraps, settings.seed)
         rows.append(row)
-    return pd.DataFrame(rows, columns=[*_PLACE_COLUMNS, *ODDS_COLUMNS])
+    table = pd.DataFrame(rows, columns=[*_PLACE_COLUMNS, *ODDS_COLUMNS])
+    members = elements.members[[region.voxels[0] for region in model.search.regions]]
+    labels = elements.space.labels(members, table[["x", "y", "z"]].to_numpy(float))
+    table.insert(list(table).index("z") + 1, "label", pd.Series(labels, dtype="str"))
+    return table
 
 
 def region_value_table(model: Model, clinical: Clinical, settings: PredictSettings) -> pd.DataFrame:

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from pstop.analyses.group.report.figures import Cut, show_cuts
+from pstop.analyses.group.report.figures import show_views
 from pstop.report.figures import PAGE_WIDTH, draw_dots, group_style, spread
-from pstop.report.slices import Pixels
 from pstop.report.text import shortened
+from pstop.spaces.pictures import View
 
 Groups = Mapping[str, pd.DataFrame]  # for each group, a row per person and a column per contrast
 
@@ -26,7 +26,7 @@ _PANELS = (
 _LEGEND_COLUMNS = 4
 
 
-def draw_roi(name: str, groups: Groups, location: tuple[Cut, Pixels] | None) -> Figure:
+def draw_roi(name: str, groups: Groups, location: View | None) -> Figure:
     """Axes are placed by hand, since a layout engine would double the time of each figure."""
     height = 1.95 + 0.16 * (len(groups) > 1) * -(-len(groups) // _LEGEND_COLUMNS)
     figure = Figure(figsize=(PAGE_WIDTH, height))
@@ -34,7 +34,7 @@ def draw_roi(name: str, groups: Groups, location: tuple[Cut, Pixels] | None) -> 
     where = figure.add_axes((0.005, bottom, 0.165, tall))
     where.set_axis_off()
     if location:
-        show_cuts(where, [location[0]], [location[1]])
+        show_views(where, [location])
     figure.text(0.005, 1.75 / height, shortened(name, 19), weight="bold")
     edges = ((0.25, 0.175), (0.505, 0.175), (0.76, 0.235))
     for letter, (left, width), (title, unit, contrasts) in zip("ABC", edges, _PANELS, strict=True):

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pstop.analyses.group.report.figures import Cut
 from pstop.analyses.group.report.stored import GroupMap, GroupMaps
 from pstop.analyses.rois.report.figures import Groups, draw_correlations, draw_roi
 from pstop.analyses.rois.report.tables import CORRELATED, RoiTables
@@ -15,13 +14,10 @@ from pstop.common.results import read_result
 from pstop.common.vocabulary import as_label
 from pstop.report.blocks import Block, Paragraph, Plot, Section
 from pstop.report.page import Caution, Heading
-from pstop.report.slices import Pixels
 from pstop.report.sources import EVERYONE, ReportData
 from pstop.report.text import counted, number, position
-from pstop.spaces.volume.template import sample_nearest
 
 _MAX_CHOSEN, _MAX_CLUSTERS, _MAX_SCATTERS = 12, 4, 3
-_MARK = (0, 158, 115)  # not the colour of either of two groups
 _KEY = (
     "In the plots below, dots are participants, bars are unadjusted means, and error bars are one "
     "standard error. SS is a successful stop and SE a failed one. The UPE slope is the P(stop) "
@@ -57,11 +53,8 @@ class _Plots:
 
     def of_chosen(self, roi: RoiInfo, place: int) -> Plot:
         location = None
-        if roi.center:
-            points = self._maps.anatomy.plane(2, roi.center[2])
-            radius = (roi.n_voxels * self._maps.grid.voxel_volume * 3 / (4 * np.pi)) ** (1 / 3)
-            distances = np.linalg.norm(points - roi.center, axis=-1)
-            location = self._location(roi.center[2], np.abs(distances - radius - 1) < 1.3)
+        if roi.center and self._maps.painter:
+            location = self._maps.painter.sphere_view(np.array(roi.center), roi.n_voxels)
         figure = draw_roi(roi.name, self._groups(roi.name), location)
         caption = f"{roi.name}: {roi.definition.rstrip('.')}; {counted(roi.n_voxels, 'voxel')}."
         # The number keeps apart names that differ only in case or punctuation.
@@ -69,9 +62,11 @@ class _Plots:
 
     def of_cluster(self, each: GroupMap, row: dict[Any, Any]) -> Plot:
         name = f"{each.key}_{row['cluster']}"
-        points = self._maps.anatomy.plane(2, row["z"])
-        numbers = sample_nearest(each.read_cluster_numbers(), self._maps.grid, points)
-        location = self._location(row["z"], numbers == row["cluster"])
+        assert self._maps.painter
+        peak = np.array([row[axis] for axis in "xyz"])
+        location = self._maps.painter.region_view(
+            peak, each.read_cluster_numbers() == row["cluster"]
+        )
         title = row["label"] if isinstance(row["label"], str) else f"Cluster {row['cluster']}"
         caption = (
             f"Cluster {row['cluster']} of {each.test.contrast}, term {each.test.term}, with its "
@@ -107,11 +102,6 @@ class _Plots:
         return {level: people[groups == level] for level in self._sample.levels} or {
             EVERYONE: people
         }
-
-    def _location(self, height: float, marked: Any) -> tuple[Cut, Pixels]:
-        pixels = self._maps.anatomy.pixels(self._maps.anatomy.plane(2, height))
-        pixels[marked] = _MARK
-        return (2, height), pixels
 
 
 def _chosen_blocks(rois: list[RoiInfo], tables: RoiTables, plots: _Plots) -> Iterator[Block]:
