@@ -11,6 +11,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pstop.common.spreadsheet import ESCAPE, ESCAPE_KEY, escaped
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -49,14 +51,22 @@ class Writer:
 
     def write_table(self, path: Path, table: pd.DataFrame, columns: Mapping[str, str]) -> None:
         """Write a TSV file, and a sidecar with the description in `columns` of each column."""
+        sidecar = {name: {"Description": columns[name]} for name in table.columns}
+        names, cells = list(table.columns), table.astype(object).to_numpy(copy=True, na_value="n/a")
+        for index, (name, dtype) in enumerate(zip(table.columns, table.dtypes, strict=True)):
+            distinct = {name, *cells[:, index]} if dtype.kind == "O" else {name}
+            texts = (cell for cell in distinct if isinstance(cell, str))
+            if safe := {text: escaped(text) for text in texts if escaped(text) != text}:
+                names[index] = safe.get(name, name)
+                cells[:, index] = [safe.get(cell, cell) for cell in cells[:, index]]
+                sidecar[name][ESCAPE_KEY] = ESCAPE
         # pandas' own float_format takes several times as long, which shows in a small fit.
         text = io.StringIO()
         rows = csv.writer(text, delimiter="\t", lineterminator="\n")
-        rows.writerow(table.columns)
-        for row in table.astype(object).to_numpy(na_value="n/a").tolist():
+        rows.writerow(names)
+        for row in cells.tolist():
             rows.writerow([f"{cell:.10g}" if isinstance(cell, float) else cell for cell in row])
         self.write_text(path, text.getvalue())
-        sidecar = {name: {"Description": columns[name]} for name in table.columns}
         self.write_json(path.with_suffix(".json"), sidecar)
 
 
