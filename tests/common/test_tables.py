@@ -3,12 +3,16 @@
 import subprocess
 import sys
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pstop.api.inputs import read_confounds, read_events, read_participants
 from pstop.common import tables
+from pstop.common.results import read_result
+from pstop.common.writer import Writer
 from pstop.errors import InputError
 from tests.study.helpers import as_events, assert_same, motion_table, true_trials, write
 
@@ -145,3 +149,47 @@ for path in pathlib.Path(sys.argv[1]).iterdir():
 """
     done = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
     assert done.stdout.count("past the limit") == 4, done.stderr
+
+
+def column_of(folder, name, cells, others="1", **options):
+    rows = [f"sub-{n}\t{cell}\t{others if n == 0 else n}\n" for n, cell in enumerate(cells)]
+    text = f"participant_id\t{name}\tage\n" + "".join(rows)
+    return people(folder, text, **options)[name].fillna("missing").tolist()
+
+
+def test_each_sex_is_one_value(tmp_path):
+    cells = ["M", "male", "F", "female", "M", "Female", "female", "other"]
+    expected = ["M", "M", "female", "female", "M", "female", "female", "other"]
+    assert column_of(tmp_path, "sex", cells) == expected
+    assert column_of(tmp_path, "site", [*"ABCMm"]) == [*"ABCMm"]
+
+
+def test_a_group_named_na_is_kept_and_a_missing_value_is_not(tmp_path):
+    cells = ["NA", "EU", "NA", "EU"]
+    assert column_of(tmp_path, "group", cells) == cells
+    assert column_of(tmp_path, "group", cells, others="NA") == ["missing", "EU"] * 2  # as R writes
+    assert column_of(tmp_path, "group", ["NA", "NA", *"ab" * 9])[:2] == ["missing"] * 2
+
+
+@pytest.mark.parametrize(
+    "cells", [["1,234.5", "2,100.0", "980"], ["1.234,5", "980"], ["1 234", "2 100"], ["$5", "$6"]]
+)
+def test_a_few_dressed_numbers_do_not_become_categories(tmp_path, cells):
+    with pytest.raises(InputError, match="plain number"):
+        column_of(tmp_path, "income", cells, covariates=["income"])
+
+
+@given(st.lists(st.text("'=+-@ 1ev", min_size=1).filter(str.strip), min_size=1, max_size=4))
+def test_text_stays_text_in_a_spreadsheet_and_reads_back(tmp_path_factory, names):
+    path = tmp_path_factory.getbasetemp() / "names.tsv"
+    table = pd.DataFrame({"group": names, "-x": -1.5})
+    Writer().write_table(path, table, dict.fromkeys(table, ""))
+    for cell in path.read_text().replace("\n", "\t").split("\t"):
+        assert not cell.lstrip().startswith(tuple("=+-@")) or np.isfinite(float(cell))
+    assert read_result(path).to_dict("list") == table.to_dict("list")
+
+
+def test_an_apostrophe_in_a_format_1_table_is_kept(tmp_path):
+    (tmp_path / "old.tsv").write_text("group\n'=a\n=b\n")
+    (tmp_path / "old.json").write_text('{"group": {"Description": "The group"}}')
+    assert read_result(tmp_path / "old.tsv")["group"].tolist() == ["'=a", "=b"]

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
 from functools import reduce
 from importlib.resources import files
 from pathlib import Path
@@ -101,7 +102,18 @@ def _read_layer(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} nests lists or tables too deeply to be settings.") from None
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {_explain_syntax(error, text)}") from None
+    _anchor_tables(content.get("group"), path)
     return {key: _anchor(value, _children([Settings], key), path) for key, value in content.items()}
+
+
+def _anchor_tables(group: object, source: Path) -> None:
+    """A table that is not beside the settings file stays relative, to the BIDS folder."""
+    tables = group.get("tables") if isinstance(group, dict) else None
+    if isinstance(tables, list):
+        for index, name in enumerate(tables):
+            path = Path(str(_anchor(name, [Path], source)))
+            if path.is_file():
+                tables[index] = str(path)
 
 
 def _explain_syntax(error: ValueError, text: str) -> str:
@@ -179,7 +191,8 @@ def _written_key(location: Sequence[str | int], content: Any) -> Key:
 def _describe(key: Key, faults: list[Mapping[str, Any]], model: type) -> str:
     name, fault = ".".join(key) or "settings", faults[0]
     if fault["type"] == "extra_forbidden":
-        return f"unknown setting `{name}`. {_suggest_key(key, model)}"
+        advice = _suggest_key(key, model, is_table=isinstance(fault["input"], dict))
+        return f"unknown setting `{name}`. {advice}"
     if fault["loc"][-1:] == ("[key]",):
         choices = re.findall(r"'(\w+)'", fault.get("ctx", {}).get("expected", ""))
         return f"the name `{name}` is not allowed. " + (
@@ -215,11 +228,22 @@ def _wish(fault: Mapping[str, Any]) -> str:
     return by_type.get(fault["type"], plain)
 
 
-def _suggest_key(key: Key, model: type) -> str:
+def _suggest_key(key: Key, model: type, *, is_table: bool) -> str:
+    """A near miss comes before the same word elsewhere, which may mean something else there."""
     siblings = _fields(reduce(_children, key[:-1], list[object]([model])))
     homes = [
         f"[{table}]"
         for table in _fields([model])
         if key[-1] in _fields(_children([model], table)) and (table,) != key[:-1]
     ]
-    return f"It belongs under {' or '.join(homes)}." if homes else suggest(key[-1], siblings)
+    if key[1:] and key[-1] in _fields([model]) and is_table:
+        return f"Write [{key[-1]}] as a table of its own."
+    # At the top, only a table can be a misspelt table.
+    may_be_misspelt = is_table or len(key) > 1
+    is_near_miss = may_be_misspelt and get_close_matches(key[-1], siblings, cutoff=0.8)
+    if homes and not is_near_miss:
+        moved = f"It belongs under {' or '.join(homes)}."
+        if key[1:]:
+            return f"{moved} [{'.'.join(key[:-1])}] takes: {', '.join(siblings)}."
+        return moved
+    return suggest(key[-1], siblings)

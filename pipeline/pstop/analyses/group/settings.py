@@ -29,6 +29,7 @@ class GroupSettings(Section):
     levels: Annotated[tuple[Label, ...], Field(min_length=1)] | None = None
     covariates: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    tables: tuple[str, ...] = ()  # absolute, or relative to the BIDS folder
     contrasts: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     sessions: Literal["average"] | tuple[Label, Label] | None = None
     variances: Literal["unequal", "equal"] = "unequal"
@@ -47,7 +48,7 @@ class GroupSettings(Section):
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        for key in ("levels", "covariates", "contrasts", "sessions"):
+        for key in ("levels", "covariates", "tables", "contrasts", "sessions"):
             values = getattr(self, key)
             if isinstance(values, tuple) and len(set(values)) < len(values):
                 raise ValueError(f"{key} names a value twice; remove one")

@@ -1,5 +1,6 @@
 """Second-level designs: one mean for each group, and centred covariates."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -105,6 +106,7 @@ def build_design(
     if taken := {"mean", "group", "participant_id"} & set(covariates):
         raise InputError(f"A covariate cannot be called {min(taken)!r}. Rename the column.")
     codes = people["group"].map({v: i for i, v in enumerate(levels)}) if levels else 0
+    _check_covariates_in_groups(people, levels, covariates)
     people = people.assign(group=codes).dropna(subset=["group", *covariates])
     people = people.sort_values(["group", "participant_id"])
     cells = np.eye(max(len(levels), 1))[people["group"].to_numpy(int)]
@@ -179,13 +181,33 @@ def _covariate_columns(values: pd.Series) -> tuple[NDArray[np.float64], str]:
     return columns - columns.mean(axis=0), meaning
 
 
+def _check_covariates_in_groups(
+    people: pd.DataFrame, levels: Sequence[str], covariates: Sequence[str]
+) -> None:
+    if not levels or not covariates:
+        return
+    groups = people.groupby("group")
+    counts = groups[list(covariates)].count()[groups.size() > 1]
+    counts = counts[counts.index.isin(levels)]
+    for name in covariates:
+        having = [level for level in levels if counts[name].get(level, 0) > 1]
+        if having and len(having) < len(counts):
+            lacking = ", ".join(counts.index.difference(having))
+            raise DesignError(
+                f"Fewer than two participants in {lacking} have a value of {name}, so groups "
+                f"cannot be compared with it as a covariate. To analyse {' and '.join(having)} "
+                f"alone, set group.levels = {json.dumps(having, ensure_ascii=False)}; "
+                f"otherwise remove {name} from group.covariates."
+            )
+
+
 def _check_sizes(levels: Sequence[str], sizes: tuple[int, ...]) -> None:
     for level, size in zip(levels, sizes, strict=False):
         if size < 2:
             raise DesignError(
                 f"The group {level!r} has {'only one' if size else 'no'} participant with "
-                "complete data, and a group needs at least two. Check its spelling, or list the "
-                "groups to compare in group.levels."
+                "complete data, and a group needs at least two. Fill in what is missing, correct "
+                "the name if it is misspelt, or list the groups to compare in group.levels."
             )
     if sum(sizes) < 2:
         raise DesignError(
