@@ -14,3 +14,9 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public datasets are not in ../shared/data")
     return folder
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("slow") or item.get_closest_marker("slurm"):
+            item.add_marker(pytest.mark.timeout(3600))

@@ -4,9 +4,9 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any
 
-import glmm
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -14,6 +14,16 @@ from scipy import stats
 from pstop.common.arrays import Floats
 
 Statistics = dict[str, float]
+
+GLMM_MISSING = (
+    "The mixed models need the library glmm, which pip leaves out on ARM Linux and Intel Macs "
+    'because it has to be compiled there. Install Rust, run pip install "glmm>=0.6.2,<0.7", '
+    "delete behavior_models.tsv from the results, and run pstop again"
+)
+
+
+def has_glmm() -> bool:
+    return find_spec("glmm") is not None
 
 
 @dataclass(frozen=True)
@@ -111,6 +121,8 @@ def _mirror(data: MixedData, slopes: Sequence[int], dropped: Sequence[int]) -> M
 def _solve(
     data: MixedData, slopes: Sequence[int], dropped: Sequence[int] = (), *, restricted: bool = False
 ) -> Any:
+    import glmm
+
     # Columns go by number, so that no group's name is ever read as part of a formula.
     columns = {f"x{index}": column for index, column in enumerate(data.design.T)}
     fixed = [f"x{index}" for index in range(1, len(columns)) if index not in dropped]

@@ -18,7 +18,7 @@ from pstop.analyses.behavior.maths.history import (
     timed_go_trials,
     with_history,
 )
-from pstop.analyses.behavior.maths.mixed_fit import MixedData, MixedFit
+from pstop.analyses.behavior.maths.mixed_fit import GLMM_MISSING, MixedData, MixedFit, has_glmm
 from pstop.common.arrays import Floats
 
 MIN_PARTICIPANTS = 3
@@ -235,6 +235,8 @@ def _fit_or_simplify(design: _Design) -> tuple[MixedFit | None, str, str | None]
     """
     if obstacle := design.obstacle():
         return None, "not fitted", obstacle
+    if not has_glmm():
+        return None, "not fitted", GLMM_MISSING
     model = design.model
     slopes = design.indices([column for term in model.slopes for column in model.terms[term]])
     fit = MixedFit(design.data, slopes)
