@@ -6,6 +6,7 @@ from .behavior import (
     fit_learner,
     summarize_behavior,
 )
+from .export import export_regressors
 from .first_level import fit_first_level
 from .group import group_inference
 from .inputs import (
@@ -39,6 +40,7 @@ __all__ = [
     "design_power",
     "dynamic_belief",
     "expected_delay",
+    "export_regressors",
     "fit_first_level",
     "fit_learner",
     "group_inference",

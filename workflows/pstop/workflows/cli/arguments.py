@@ -13,6 +13,7 @@ LEVELS = {
     "group": "group maps, cluster and ROI tables, behaviour and the report",
     "predict": "outcome prediction from the participants' maps",
     "all": "participant, group, and predict if an outcome is set",
+    "export": "regressors for FSL, AFNI, SPM and BIDS tools; needs no images",
     "status": "show what is done, stale, failed or missing; changes nothing",
 }
 COMMANDS = {
@@ -90,7 +91,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     arguments = parser.parse_args(argv or ["--help"])
     if (arguments.dry_run or arguments.wait) and not arguments.slurm:
         parser.error("--dry-run and --wait apply to cluster jobs; add --slurm")
-    if arguments.slurm and arguments.command in ("check", "status"):
+    if arguments.slurm and arguments.command in ("check", "export", "status"):
         parser.error(f"{arguments.command} runs at once and submits nothing; remove --slurm")
     return arguments
 
@@ -124,6 +125,13 @@ def analysis_parser() -> argparse.ArgumentParser:
     parser.option("--slurm", action="store_true", help="submit the work as Slurm jobs")
     parser.option("--dry-run", action="store_true", help="with --slurm, only print the scripts")
     parser.option("--wait", action="store_true", help="with --slurm, return when the jobs end")
+    parser.option(
+        "--skip-bids-validation",
+        "--skip_bids_validator",
+        "--skip-bids-validator",
+        action="store_true",
+        help="has no effect: pstop runs no validator, and always checks the files that it reads",
+    )
     parser.option("--version", "-v", action=_Version, nargs=0, help="show the version and exit")
     return parser
 
@@ -196,6 +204,11 @@ def _add_shared(parser: _Parser) -> None:
         metavar="GB",
         help="memory to use (default: all that is allocated)",
     )
+    for spelling, meaning in (
+        ("--mem-mb", "the same, in megabytes"),
+        ("--mem_mb", argparse.SUPPRESS),
+    ):
+        parser.add_argument(spelling, dest="mem_gb", type=_megabytes, metavar="MB", help=meaning)
 
 
 def _add_labels(parser: _Parser, entity: str, prefix: str) -> None:
@@ -235,11 +248,15 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _amount(text: str) -> float:
+def _megabytes(text: str) -> float:
+    return _amount(text, "megabytes, such as 8000") / 1000
+
+
+def _amount(text: str, unit: str = "gigabytes, such as 8") -> float:
     try:
         amount = float(text)
     except ValueError:
         amount = math.nan
     if not 0 < amount < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of gigabytes, such as 8")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of {unit}")
     return amount

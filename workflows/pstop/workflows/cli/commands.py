@@ -12,7 +12,7 @@ from pstop.workflows.cli.arguments import LEVELS, SETTING_OPTIONS
 from pstop.workflows.cli.overrides import with_overrides
 from pstop.workflows.engine.console import progress_bar, say
 from pstop.workflows.engine.levels import run_level
-from pstop.workflows.engine.plans import Request
+from pstop.workflows.engine.plans import Request, find_requested
 from pstop.workflows.engine.threads import limit_threads
 
 
@@ -43,13 +43,25 @@ def _analyse(arguments: Namespace, resources: Resources) -> None:
         atlas=arguments.atlas,
         work_dir=arguments.work_dir,
     )
-    if arguments.slurm:
+    if request.level == "export":
+        _export(request)
+    elif arguments.slurm:
         from pstop.workflows.slurm.submit import Limits, submit_level
 
         limits = Limits(arguments.n_cpus, arguments.mem_gb)
         submit_level(request, limits, dry_run=arguments.dry_run, wait=arguments.wait)
     else:
         run_level(request, resources)
+
+
+def _export(request: Request) -> None:
+    from pstop.analyses.export.step import CAUTION, export_regressors
+
+    gc.enable()
+    study, visits = find_requested(request, load_settings(request.config), needs_images=False)
+    with progress_bar("Exporting") as progress:
+        folder = export_regressors(study, visits, progress)
+    print(f"The regressors are in {folder}\n{CAUTION}")
 
 
 def _demo(arguments: Namespace, resources: Resources) -> None:

@@ -1,0 +1,1 @@
+"""The first level's regressors, in the files that other packages read."""

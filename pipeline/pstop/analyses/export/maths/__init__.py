@@ -1,0 +1,1 @@
+"""The regressors as heights on trials, before any convolution."""
