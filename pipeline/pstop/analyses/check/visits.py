@@ -10,12 +10,12 @@ import pandas as pd
 
 from pstop.analyses.first_level.cost import Cost, estimate_cost
 from pstop.analyses.first_level.maths.design import Designs, RunFrame, build_designs, trial_duration
-from pstop.analyses.first_level.run_inputs import plan_fit
+from pstop.analyses.first_level.run_inputs import lacking_files, plan_fit
 from pstop.analyses.trials.step import prepare_trials
 from pstop.errors import InputError
 from pstop.events.reader import fingerprints, read_events
 from pstop.spaces.base import Space
-from pstop.spaces.kinds import open_series, space_of
+from pstop.spaces.kinds import kind_of, open_series, space_of
 from pstop.study.confounds import count_volumes, drift_regressors, read_confounds
 from pstop.study.metadata import read_json, read_timing
 from pstop.study.study import Run, Study, Visit
@@ -92,7 +92,7 @@ def _check_images(visit: Visit, found: VisitFindings) -> None:
                 series = open_series(run.bold)
                 found.space = found.space or series.space
                 series.require_whole()
-        if run.bold and run.mask:
+        if run.bold and run.mask and kind_of(run.bold).needs_mask:
             with found.collecting():
                 if not (space_of(run.mask).read_map(run.mask) > 0).any():
                     raise InputError(f"The brain mask {run.mask} is empty. Run fMRIPrep again.")
@@ -115,13 +115,7 @@ def _check_companions(study: Study, run: Run, found: VisitFindings) -> None:
     if run.bold:
         with found.collecting():
             read_timing(run)
-        for lacking in (name for name in ("mask", "confounds") if getattr(run, name) is None):
-            if not any(
-                str(run.bold) in problem and lacking in problem for problem in found.problems
-            ):
-                found.problems.append(
-                    f"{run.bold} has no matching {lacking} file. Copy it from fMRIPrep's output."
-                )
+        found.problems += [text for text in lacking_files(run) if text not in found.problems]
     if run.confounds:
         with found.collecting():
             n_volumes = (

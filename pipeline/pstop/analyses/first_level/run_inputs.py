@@ -6,12 +6,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from pstop.analyses.first_level import denoised
 from pstop.analyses.first_level.maths.design import Designs, RunFrame, build_designs, trial_duration
+from pstop.common.arrays import Floats
 from pstop.errors import InputError
 from pstop.events.reader import copied_runs
 from pstop.spaces.base import Series
-from pstop.spaces.kinds import open_series, space_of
-from pstop.study.confounds import Confounds, read_confounds
+from pstop.spaces.kinds import kind_of, open_series, space_of
+from pstop.study.confounds import Confounds, drift_regressors, read_confounds
+from pstop.study.filters import read_filter
 from pstop.study.metadata import read_timing
 from pstop.study.study import Run, Study, Visit
 from pstop.study.summaries import Exclusion, RunSummary
@@ -21,10 +24,11 @@ from pstop.study.summaries import Exclusion, RunSummary
 class ScannedRun:
     """A run whose image, mask, timing and confounds were found and agree."""
 
-    series: Series
+    series: Series  # as it is fitted
     mask: Path | None  # of the brain
     confounds: Confounds
     frame: RunFrame
+    fitted_frame: RunFrame  # differs from `frame` for a denoised series
     notes: tuple[str, ...]
 
     @property
@@ -33,7 +37,7 @@ class ScannedRun:
             run=self.frame.label,
             repetition_time=self.frame.repetition_time,
             start_time=self.frame.start_time,
-            n_volumes=self.series.n_volumes,
+            n_volumes=len(self.frame.censored),
             n_censored=int(self.frame.censored.sum()),
             mean_fd=mean_displacement([self]),
             confounds=tuple(self.frame.confounds.columns),
@@ -59,7 +63,7 @@ def plan_fit(
     # The trials step lists a copy. Nothing tells which scan the events belong to, so both go.
     copies = copied_runs(visit, trials)
     suspect = {*copies, *copies.values()}
-    runs, rejected, exclusions = _sort_runs(study, visit, set(trials["run"]) - suspect)
+    runs, rejected, exclusions = _sort_runs(study, visit, trials[~trials["run"].isin(suspect)])
     reason = "its events equal those of another run, and may belong to that scan"
     exclusions += [Exclusion(run=label, reason=reason) for label in dict.fromkeys(copies.values())]
     if not runs:
@@ -69,7 +73,7 @@ def plan_fit(
     settings = study.settings.first_level
     try:
         duration = trial_duration(settings, median_duration)
-        designs = build_designs(trials, [run.frame for run in runs], settings, duration)
+        designs = build_designs(trials, [run.fitted_frame for run in runs], settings, duration)
     except InputError as error:
         events = ", ".join(str(run.events) for run in visit.runs if run.events)
         raise InputError(f"{events}: {error}") from None
@@ -90,17 +94,18 @@ def mean_displacement(runs: list[ScannedRun] | tuple[ScannedRun, ...]) -> float 
 
 
 def _sort_runs(
-    study: Study, visit: Visit, with_trials: set[str]
+    study: Study, visit: Visit, trials: pd.DataFrame
 ) -> tuple[list[ScannedRun], list[ScannedRun], list[Exclusion]]:
     usable, rejected, exclusions = [], [], []
     limit = study.settings.exclude.max_censored
     for run in visit.runs:
-        if run.label not in with_trials:  # the trials step has listed it
+        onsets = trials["onset"][trials["run"] == run.label].to_numpy(float)
+        if not len(onsets):  # the trials step has listed it
             continue
         if run.bold is None:
             exclusions.append(Exclusion(run=run.label, reason="no preprocessed BOLD image"))
             continue
-        scanned = _read_run(study, run, run.bold)
+        scanned = _read_run(study, run, run.bold, onsets)
         share = scanned.frame.censored.mean()
         if share > limit or share == 1:
             reason = f"{share:.1%} of volumes are censored; the limit is {limit:.0%}"
@@ -111,26 +116,52 @@ def _sort_runs(
     return usable, rejected, exclusions
 
 
-def _read_run(study: Study, run: Run, bold: Path) -> ScannedRun:
-    if run.mask is None or run.confounds is None:
-        lacking = "desc-brain_mask.nii.gz" if run.mask is None else "desc-confounds_timeseries.tsv"
-        raise InputError(
-            f"{bold} has no matching *_{lacking}. Copy that file from fMRIPrep's output, "
-            "or list the participant under exclude.participants."
-        )
+def _read_run(study: Study, run: Run, bold: Path, onsets: Floats) -> ScannedRun:
+    kind = kind_of(bold)
+    if lacking := lacking_files(run):
+        raise InputError(lacking[0])
     series, timing = open_series(bold), read_timing(run)
-    confounds = read_confounds(
-        run.confounds,
-        study.settings.confounds,
-        n_volumes=series.n_volumes,
-        repetition_time=timing.repetition_time,
-    )
-    frame = RunFrame(
-        run.label,
-        timing.repetition_time,
-        timing.start_time,
-        confounds.regressors,
-        confounds.censored,
-    )
-    series.space.require_same(space_of(run.mask), str(run.mask))
-    return ScannedRun(series, run.mask, confounds, frame, timing.notes + confounds.notes)
+    step = timing.repetition_time
+    confounds = _read_confounds(study, run, series, step)
+    frame = RunFrame(run.label, step, timing.start_time, confounds.regressors, confounds.censored)
+    notes = timing.notes + confounds.notes
+    if kind.has_baseline:
+        if run.mask:
+            series.space.require_same(space_of(run.mask), str(run.mask))
+        return ScannedRun(series, run.mask, confounds, frame, frame, notes)
+    if run.mask:
+        frame = replace(frame, censored=frame.censored | denoised.read_outliers(run.mask, series))
+    denoised.require_whole_scan(run, series, frame, onsets)
+    if filter_ := read_filter(run, step):
+        notes += (f"The design got the filter of the series: {filter_}.",)
+    series, fitted_frame = denoised.as_filtered(series, frame, filter_)
+    return ScannedRun(series, None, confounds, frame, fitted_frame, notes)
+
+
+def lacking_files(run: Run) -> list[str]:
+    """A message for each file that a run's series needs and lacks. A denoised one needs none."""
+    kind, lacking = kind_of(run.bold), []
+    if kind.needs_mask and run.mask is None:
+        lacking.append("mask (*_desc-brain_mask.nii.gz)")
+    if kind.has_baseline and run.confounds is None:
+        lacking.append("confounds (*_desc-confounds_timeseries.tsv)")
+    return [
+        f"{run.bold} has no matching {name}. Copy that file from fMRIPrep's output, or list the "
+        "participant under exclude.participants."
+        for name in lacking
+    ]
+
+
+def _read_confounds(study: Study, run: Run, series: Series, repetition_time: float) -> Confounds:
+    settings, n_volumes = study.settings.confounds, series.n_volumes
+    if run.confounds:
+        return read_confounds(
+            run.confounds, settings, n_volumes=n_volumes, repetition_time=repetition_time
+        )
+    if settings.columns or settings.acompcor:
+        raise InputError(
+            f"{series.name} has no confounds file for confounds.columns or confounds.acompcor. "
+            "Remove those settings: the series is denoised already."
+        )
+    drift = pd.DataFrame(drift_regressors(settings, n_volumes, repetition_time), range(n_volumes))
+    return Confounds(drift, np.zeros(n_volumes, bool), None)

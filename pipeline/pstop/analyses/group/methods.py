@@ -4,17 +4,19 @@ from collections.abc import Sequence
 
 from pstop.analyses.group.settings import GroupSettings
 from pstop.analyses.group.summary import TermSummary
+from pstop.spaces.base import Space
 
 _AAL3 = "Rolls et al. (2020). doi:10.1016/j.neuroimage.2019.116189"
 _TOUCHING = {"faces": "faces", "edges": "faces or edges", "corners": "faces, edges or corners"}
 
 
 def describe_group_tests(
-    settings: GroupSettings, tests: Sequence[TermSummary], levels: Sequence[str], has_labels: bool
+    settings: GroupSettings, tests: Sequence[TermSummary], levels: Sequence[str], space: Space
 ) -> tuple[str, tuple[str, ...]]:
     """The paragraph, and what it cites."""
     if not tests:
         return "No voxelwise group test could be run.", ()
+    has_labels = space.label_source == "AAL3"
     sentences = [
         _sessions(settings),
         _model(settings, levels),
@@ -27,7 +29,9 @@ def describe_group_tests(
         "Each contrast and term was corrected on its own.",
         "Peaks were labelled with the AAL3 atlas (Rolls et al., 2020)." if has_labels else "",
     ]
-    return " ".join(filter(None, sentences)), (_AAL3,) if has_labels else ()
+    text = " ".join(filter(None, sentences))
+    text = text.replace("voxel", space.element).replace("Voxel", space.element.capitalize())
+    return text, (_AAL3,) if has_labels else ()
 
 
 def _sessions(settings: GroupSettings) -> str:

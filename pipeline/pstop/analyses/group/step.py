@@ -42,7 +42,7 @@ def infer_group_maps(job: Job, visits: Sequence[Visit]) -> None:
     cohort = load_cohort(job.study, visits, imaging=True)
     findings = _Findings()
     designs = _designs(cohort, findings.notes)
-    search = Search(write_group_mask(job, cohort), job.study.settings.group)
+    search = Search.of(write_group_mask(job, cohort), job.study.settings.group)
     with worker_threads(job.resources) as pool:
         loader = Loader(pool, job.resources, job.study.outputs.image("mask").parent, job.progress)
         for contrast, design in designs.items():
@@ -118,11 +118,16 @@ def _write_table(job: Job, name: str, parts: list[pd.DataFrame], columns: list[s
 
 def _summarise(cohort: Cohort, search: Search, findings: _Findings) -> GroupSummary:
     settings, space = search.settings, cohort.space
-    has_labels = space.label_source is not None
     notes = findings.notes + [power_note(test, settings.fwe) for test in findings.tests]
-    if not has_labels:
+    if not space.label_source:
         notes.append(f"Peaks have no anatomical labels: {cohort.study.space} is not MNI space.")
-    methods, references = describe_group_tests(settings, findings.tests, cohort.levels, has_labels)
+    asked = cohort.study.settings.group
+    if "correction" in asked.model_fields_set and asked.correction != settings.correction:
+        notes.append(
+            f"Regions form no clusters, so {settings.correction} replaced the correction "
+            f"{asked.correction}."
+        )
+    methods, references = describe_group_tests(settings, findings.tests, cohort.levels, space)
     return GroupSummary(
         **settings.model_dump(include=set(GroupSummary.model_fields) - {"levels"}),
         n_voxels=len(search.elements),

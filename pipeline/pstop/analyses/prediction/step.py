@@ -16,6 +16,8 @@ from pstop.study.cohort import load_cohort
 from pstop.study.job import Job
 from pstop.study.study import Visit
 
+_PERCENT = "percent signal change"
+
 
 def predict_outcome(job: Job, visits: Sequence[Visit]) -> None:
     settings = job.study.settings.predict
@@ -25,7 +27,7 @@ def predict_outcome(job: Job, visits: Sequence[Visit]) -> None:
     analysis = Analysis(sample, clinical, settings, job.resources, job.progress)
     results = run_procedures(analysis)
     for procedure, result in results.items():
-        _write_tables(job, procedure, result)
+        _write_tables(job, procedure, result, cohort.space.units())
         _write_maps(job, procedure, result, sample.elements)
     performance = results["nested"].performance
     summary = PredictionSummary(
@@ -46,10 +48,11 @@ def run_procedures(analysis: Analysis) -> dict[Procedure, Result]:
     return results
 
 
-def _write_tables(job: Job, procedure: Procedure, result: Result) -> None:
+def _write_tables(job: Job, procedure: Procedure, result: Result, units: str) -> None:
     for name, columns in COLUMNS.items():
         path = prediction_table(job.study.outputs, procedure, name)
-        job.writer.write_table(path, getattr(result, name), columns)
+        meanings = {key: text.replace(_PERCENT, units) for key, text in columns.items()}
+        job.writer.write_table(path, getattr(result, name), meanings)
 
 
 def _write_maps(job: Job, procedure: Procedure, result: Result, elements: Elements) -> None:

@@ -7,6 +7,7 @@ from pstop.analyses.first_level.report.design import design_section
 from pstop.analyses.first_level.report.methods import methods_section
 from pstop.analyses.first_level.report.motion import motion_section
 from pstop.analyses.first_level.report.quality import QualityPages
+from pstop.analyses.group.report.ranked import ranked_section
 from pstop.analyses.group.report.section import coverage_blocks, maps_section
 from pstop.analyses.group.report.stored import GroupMaps
 from pstop.analyses.prediction.report.section import prediction_section
@@ -76,7 +77,7 @@ def _sections(sample: ReportData) -> list[Section]:
         participants_section(sample),
         behavior_section(study),
         design_section(sample),
-        maps_section(maps) if maps else None,
+        maps and (maps_section(maps) if maps.painter else ranked_section(maps)),
         rois_section(sample, maps) if maps and _has_run(study, "rois") else None,
         prediction_section(study),
         motion_section(sample, coverage_blocks(maps) if maps else ()),

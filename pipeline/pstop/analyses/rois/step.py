@@ -30,22 +30,30 @@ _UPE_BY_TRIAL_TYPE = {
     "stopErrorUpe": ("stopErrorPstop", -1),
 }
 _MEASURES = ("ssrt", "hard_error_rate")
-_METHODS = (
+_AVERAGING = (
     "Percent signal change was averaged over the voxels of each region that a participant's mask "
     "covered. A participant with under half of a region's median coverage was left out of its "
-    "tests. Regions were tested with the design and statistic of the voxelwise tests, unweighted, "
+    "tests. "
+)
+_METHODS = (
+    "Regions were tested with the design and statistic of the {element}wise tests, unweighted, "
     "with parametric two-sided p-values and Holm's correction across the independent regions. "
     "A region's signature was a conjunction in each group: for UPE, a P(stop) slope that is "
     "positive on go and negative on stop trials; for SPE, two negative slopes and a larger "
     "response to stop than to go trials. Correlations with behaviour were Pearson's, with group "
-    "and covariates partialled out. Clusters found in these data were described and not tested."
+    "and covariates partialled out."
 )
+_CLUSTERS = " Clusters found in these data were described and not tested."
 
 
 def analyse_rois(job: Job, visits: Sequence[Visit]) -> None:
     study, notes = job.study, list[str]()
     cohort = load_cohort(study, visits, imaging=True)
-    regions = _chosen_regions(cohort, notes) + _cluster_regions(cohort, notes)
+    space, regions = cohort.space, _chosen_regions(cohort, notes)
+    methods = _METHODS.format(element=space.element)
+    if space.is_continuous:
+        regions += _cluster_regions(cohort, notes)
+        methods = _AVERAGING + methods + _CLUSTERS
     if repeated := [name for name, n in Counter(r.name for r in regions).items() if n > 1]:
         raise InputError(f"Two ROIs are called {repeated[0]!r}. Rename one under [rois].")
     values = _measure(job, cohort, regions)
@@ -60,17 +68,18 @@ def analyse_rois(job: Job, visits: Sequence[Visit]) -> None:
             "behaviour is pooled over both sessions.".format(*study.settings.group.sessions)
         )
     tables = RoiTables(values, Designer(cohort), study.settings.group.fwe)
+    effect = f"The mean effect in {space.units()}, per unit of the modulator for a slope"
     for name, table in {
         "roi_values": tables.long_values(),
         "roi_tests": tables.tests(),
         "roi_signatures": tables.signatures(),
         "roi_correlations": tables.correlations(_behaviour(study)),
     }.items():
-        job.writer.write_table(study.outputs.table(name), table, COLUMNS)
+        job.writer.write_table(study.outputs.table(name), table, COLUMNS | {"psc": effect})
     summary = RoiSummary(
         rois=tuple(map(_info, regions)),
         notes=tuple(notes),
-        methods=_METHODS if regions else "",
+        methods=methods if regions else "",
         references=(),
     )
     job.writer.write_json(study.outputs.summary("rois"), summary.model_dump(mode="json"))

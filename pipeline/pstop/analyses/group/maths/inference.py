@@ -38,6 +38,13 @@ class Search:
     settings: GroupSettings
     _simulated: dict[Autocorrelation, Floats] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, elements: Elements, settings: GroupSettings) -> "Search":
+        """Elements that do not touch form no clusters, and are tested one by one instead."""
+        if elements.space.is_continuous or settings.correction == "fdr":
+            return cls(elements, settings)
+        return cls(elements, settings.model_copy(update={"correction": "voxel_fwe"}))
+
     @cached_property
     def neighbours(self) -> Neighbours:
         return self.elements.neighbours(self.settings.connectivity)

@@ -13,6 +13,7 @@ from pstop.analyses.prediction.maths.scores import mean_roc
 from pstop.analyses.prediction.report.text import SET_NAMES
 from pstop.common.arrays import Flags, Floats
 from pstop.report.blocks import PALETTE
+from pstop.report.text import shortened
 
 
 def draw_set_rocs(participants: pd.DataFrame, performance: pd.DataFrame, case: str) -> Figure:
@@ -59,9 +60,10 @@ def _draw_logistic(axes: Axes, roi: dict[Any, Any], is_case: Flags, z: Floats, c
     axes.plot(z, is_case, "|", color="0.25")
     axes.plot([roi["cut_point_z"]] * 2, [0, 0.5], ":", color="0.4")
     axes.set(xlim=(x[0], x[-1]), ylim=(-0.06, 1.06), yticks=[0, 0.5, 1])
-    axes.set_title(
-        f"{roi['roi']} ({roi['x']:z.0f}, {roi['y']:z.0f}, {roi['z']:z.0f})", size="medium"
+    place = (
+        roi["label"] if pd.isna(roi["x"]) else f"{roi['x']:z.0f}, {roi['y']:z.0f}, {roi['z']:z.0f}"
     )
+    axes.set_title(f"{roi['roi']} ({shortened(place)})", size="medium")
     axes.spines[["top", "right"]].set_visible(False)
 
 

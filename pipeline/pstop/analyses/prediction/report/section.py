@@ -9,6 +9,7 @@ from pstop.analyses.prediction.outputs import PredictionSummary, Procedure, pred
 from pstop.analyses.prediction.report.text import REFERENCES, SET_NAMES, state_methods
 from pstop.common.results import read_result
 from pstop.report.blocks import Block, Paragraph, Plot, Section, Table
+from pstop.spaces.names import atlas_of
 from pstop.study.study import Study
 
 _MAX_DRAWN = 6
@@ -41,7 +42,7 @@ def prediction_section(study: Study) -> Section | None:
     ]
     if summary.settings.half_split:
         blocks += [Paragraph(_HALF_SPLIT), *_procedure_blocks(study, "half_split", summary.case)]
-    methods = state_methods(summary.settings)
+    methods = state_methods(summary.settings, is_regional=bool(atlas_of(study.space)))
     return Section("Outcome prediction", tuple(blocks), summary.findings, methods, REFERENCES)
 
 
@@ -112,7 +113,8 @@ def _comparison_table(table: pd.DataFrame, performance: pd.DataFrame, title: str
 def _region_table(rois: pd.DataFrame, procedure: Procedure, file_name: str) -> Table:
     shown = rois.head(_MAX_LISTED)
     rows = pd.DataFrame({"Region": shown["roi"], "Label": shown["label"].fillna("n/a")})
-    rows["Centre"] = [", ".join(map("{:z.0f}".format, at)) for at in shown[[*"xyz"]].to_numpy()]
+    if shown["x"].notna().any():
+        rows["Centre"] = [", ".join(map("{:z.0f}".format, at)) for at in shown[[*"xyz"]].to_numpy()]
     rows["B"], rows["SE"] = _numbers(shown["coefficient"]), _numbers(shown["se"])
     rows["Odds ratio"] = _intervals(shown, "odds_ratio", "{:.3g}")
     rows["Cut point"] = _numbers(shown["cut_point_z"])

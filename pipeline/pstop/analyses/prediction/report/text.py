@@ -36,14 +36,16 @@ def state_findings(performance: pd.DataFrame, outcome: str, case: str) -> tuple[
     return tuple(sentences)
 
 
-def state_methods(settings: PredictSettings) -> tuple[str, ...]:
+def state_methods(settings: PredictSettings, *, is_regional: bool = False) -> tuple[str, ...]:
+    element = "region" if is_regional else "voxel"
+    found = "Regions" if is_regional else f"Clusters of at least {settings.min_cluster_ul:g} µl"
     covariates = f" and on {', '.join(settings.covariates)}" if settings.covariates else ""
     repeats = f", repeated {settings.repeats} times" if settings.repeats > 1 else ""
     sentences = [
-        f"Following Harlé et al. (2015), {settings.outcome} was regressed in each voxel on the "
+        f"Following Harlé et al. (2015), {settings.outcome} was regressed in each {element} on the "
         f"standardised contrasts {', '.join(settings.contrasts)}{covariates}, by robust logistic "
         "regression (Cantoni-Ronchetti quasi-likelihood, Huber c = 1.345).",
-        f"Clusters of at least {settings.min_cluster_ul:g} µl at two-sided p < "
+        f"{found} at two-sided p < "
         f"{settings.voxel_p:g} were candidate regions for random forests, which kept a variable "
         "if its out-of-bag permutation importance exceeded the size of the most negative one.",
         f"Scaling, imputation, cluster finding, selection and the forests ({settings.fold_trees:,} "

@@ -1,6 +1,7 @@
 """A region's responses by group and trial type, with every participant shown."""
 
 from collections.abc import Mapping
+from textwrap import wrap
 from typing import Any, Literal
 
 import numpy as np
@@ -17,16 +18,24 @@ from pstop.spaces.pictures import View
 Groups = Mapping[str, pd.DataFrame]  # for each group, a row per person and a column per contrast
 
 _TYPES = ("Go", "SS", "SE")
-# A title, a unit, and the contrast at each tick.
+# A title, a label for effects in percent and in other units, and the contrast at each tick.
 _PANELS = (
-    ("Response", "% signal change", ("go", "stopSuccess", "stopError")),
-    ("P(stop) slope", "% per unit", ("goPstop", "stopSuccessPstop", "stopErrorPstop")),
-    ("UPE slope", "% per unit", ("goUpe", "stopSuccessUpe", "stopErrorUpe", "upe")),
+    ("Response", ("% signal change", "Series units"), ("go", "stopSuccess", "stopError")),
+    (
+        "P(stop) slope",
+        ("% per unit", "Series units per unit"),
+        ("goPstop", "stopSuccessPstop", "stopErrorPstop"),
+    ),
+    (
+        "UPE slope",
+        ("% per unit", "Series units per unit"),
+        ("goUpe", "stopSuccessUpe", "stopErrorUpe", "upe"),
+    ),
 )
 _LEGEND_COLUMNS = 4
 
 
-def draw_roi(name: str, groups: Groups, location: View | None) -> Figure:
+def draw_roi(name: str, groups: Groups, location: View | None, in_percent: bool) -> Figure:
     """Axes are placed by hand, since a layout engine would double the time of each figure."""
     height = 1.95 + 0.16 * (len(groups) > 1) * -(-len(groups) // _LEGEND_COLUMNS)
     figure = Figure(figsize=(PAGE_WIDTH, height))
@@ -35,24 +44,28 @@ def draw_roi(name: str, groups: Groups, location: View | None) -> Figure:
     where.set_axis_off()
     if location:
         show_views(where, [location])
-    figure.text(0.005, 1.75 / height, shortened(name, 19), weight="bold")
+    title = shortened(name, 19) if location else "\n".join(wrap(name, 17, max_lines=6))
+    figure.text(0.005, 1.75 / height, title, weight="bold", va="baseline" if location else "top")
     edges = ((0.25, 0.175), (0.505, 0.175), (0.76, 0.235))
-    for letter, (left, width), (title, unit, contrasts) in zip("ABC", edges, _PANELS, strict=True):
+    for letter, (left, width), (title, units, contrasts) in zip("ABC", edges, _PANELS, strict=True):
         axes = figure.add_axes((left, bottom, width, tall))
         axes.set_title(f"{letter}  {title}", loc="left", size=8, y=1)
-        axes.set_ylabel(unit, labelpad=2)
+        axes.set_ylabel(units[0 if in_percent else 1], labelpad=2)
         _draw_panel(axes, groups, contrasts)
     _add_legend(figure, groups)
     return figure
 
 
-def draw_correlations(panels: Mapping[str, Groups]) -> Figure:
+def draw_correlations(panels: Mapping[str, Groups], in_percent: bool) -> Figure:
     """A panel for each region, whose groups have the columns `x` and `y`."""
     figure = Figure(figsize=(max(4.8, 2.4 * len(panels)), 2.5), layout="constrained")
     row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     row[0].set_ylabel("Stop errors at long delays (%)")
     for axes, (name, groups) in zip(row, panels.items(), strict=True):
-        axes.set(xlabel="UPE slope on failed stops (% per unit)", title=shortened(name))
+        axes.set(
+            xlabel=f"UPE slope on failed stops{' (% per unit)' if in_percent else ''}",
+            title=shortened(name),
+        )
         total = sum(map(len, groups.values()))
         for index, rows in enumerate(groups.values()):
             x, y = rows[["x", "y"]].dropna().to_numpy(float).T

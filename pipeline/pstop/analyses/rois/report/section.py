@@ -40,13 +40,15 @@ def rois_section(sample: ReportData, maps: GroupMaps) -> Section:
         *_cluster_blocks(maps, plots),
     )
     methods = (summary.methods,) if summary.methods else ()
-    findings = tuple(tables.findings())
+    # Where the regions are the maps, the section on those has stated their tests.
+    findings = tuple(tables.findings() if maps.space.is_continuous else tables.state_signatures())
     return Section("Regions of interest", blocks, findings, methods, summary.references)
 
 
 class _Plots:
     def __init__(self, sample: ReportData, maps: GroupMaps) -> None:
         self._sample, self._maps = sample, maps
+        self._in_percent = maps.space.has_baseline
         self._values = read_result(sample.study.outputs.table("roi_values")).dropna(subset="psc")
         self._rows = self._values.groupby("roi").indices
         self.names = set(self._rows)
@@ -55,8 +57,10 @@ class _Plots:
         location = None
         if roi.center and self._maps.painter:
             location = self._maps.painter.sphere_view(np.array(roi.center), roi.n_voxels)
-        figure = draw_roi(roi.name, self._groups(roi.name), location)
-        caption = f"{roi.name}: {roi.definition.rstrip('.')}; {counted(roi.n_voxels, 'voxel')}."
+        figure = draw_roi(roi.name, self._groups(roi.name), location, self._in_percent)
+        space = self._maps.space
+        size = f"; {counted(roi.n_voxels, space.element)}" if space.is_continuous else ""
+        caption = f"{roi.name}: {roi.definition.rstrip('.')}{size}."
         # The number keeps apart names that differ only in case or punctuation.
         return Plot(f"roi{place}_{as_label(roi.name)[:40]}", caption, figure)
 
@@ -73,7 +77,11 @@ class _Plots:
             f"peak at ({position(row[axis] for axis in 'xyz')}) mm; "
             f"{number(row['volume_ul'], 0)} µl. Selected on these same data."
         )
-        return Plot(f"cluster_{name}", caption, draw_roi(title, self._groups(name), location))
+        return Plot(
+            f"cluster_{name}",
+            caption,
+            draw_roi(title, self._groups(name), location, self._in_percent),
+        )
 
     def of_correlations(self, correlations: pd.DataFrame) -> Iterator[Plot]:
         names = list(correlations.sort_values("p")["roi"].unique()[:_MAX_SCATTERS])
@@ -93,7 +101,7 @@ class _Plots:
             "Errors on hard trials against the UPE slope on failed stops, where the correlation's "
             "p is smallest, significant or not. Lines are unadjusted fits within groups."
         )
-        yield Plot("roi_correlations", caption, draw_correlations(panels))
+        yield Plot("roi_correlations", caption, draw_correlations(panels, self._in_percent))
 
     def _groups(self, name: str) -> Groups:
         rows = self._values.iloc[self._rows[name]]

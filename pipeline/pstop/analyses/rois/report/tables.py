@@ -42,6 +42,7 @@ class RoiTables:
             (correlations[["contrast", "measure"]] == list(CORRELATED)).all(axis="columns")
         ]
         self._signatures = read("roi_signatures")
+        self._units = maps.space.units()
         self._levels, self._level = maps.summary.levels, level
         self._has_differences = (self.tests["term"] != "mean").any()
         self._passed = self.tests[self.tests["p_corrected"] <= level].sort_values("p")
@@ -65,7 +66,7 @@ class RoiTables:
             yield f"In {roi}, the mean differed from zero for {listed(rows['contrast'] + signs)}."
         if len(means) > _MAX_FINDINGS:
             yield f"Means differed from zero in {len(means) - _MAX_FINDINGS:,} more regions."
-        yield from self._state_signatures()
+        yield from self.state_signatures()
         if len(self._passed):
             yield (
                 f"In {regions}, {len(self._passed):,} of {counted(len(self.tests), 'test')} "
@@ -77,7 +78,7 @@ class RoiTables:
             yield Paragraph("No region chosen in advance could be tested.")
             return
         about = (
-            "Estimates are in percent signal change, per unit for slopes, with uncorrected 95% "
+            f"Estimates are in {self._units}, per unit for slopes, with uncorrected 95% "
             f"intervals. Effect sizes are Hedges' g, partial r or partial η². {_HOLM}"
         )
         if len(self._passed):
@@ -97,7 +98,7 @@ class RoiTables:
         if len(self.correlations):
             yield _correlation_table(self.correlations)
 
-    def _state_signatures(self) -> Iterator[str]:
+    def state_signatures(self) -> Iterator[str]:
         matched = self._signatures[self._signatures["signature"] != "none"].fillna({"group": ""})
         for signature, rows in matched.groupby("signature", sort=False):
             places = (
@@ -134,13 +135,15 @@ def _test_rows(tests: pd.DataFrame) -> pd.DataFrame:
 
 
 def _signature_table(signatures: pd.DataFrame) -> Table:
+    largest = signatures[["go_slope", "stop_slope", "stop_minus_go"]].abs().max(axis=None)
+    decimals = 2 if largest > 0.1 else None
     rows = pd.DataFrame(
         {
             "Region": row["roi"],
             "Group": row["group"] if pd.notna(row["group"]) else EVERYONE,
-            "Go slope": number(row["go_slope"], 2),
-            "Stop slope": number(row["stop_slope"], 2),
-            "Stop minus go": number(row["stop_minus_go"], 2),
+            "Go slope": number(row["go_slope"], decimals),
+            "Stop slope": number(row["stop_slope"], decimals),
+            "Stop minus go": number(row["stop_minus_go"], decimals),
             "Signs fit": row["pattern"],
             "Corrected p": p_value(row["p_corrected"]),
             "Signature": row["signature"],

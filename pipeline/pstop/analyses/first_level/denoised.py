@@ -1,0 +1,100 @@
+"""Runs whose series were denoised already, as regional series are."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pstop.analyses.first_level.maths.design import RunFrame
+from pstop.analyses.first_level.maths.passband import filter_mismatch, filtered_frame, passband
+from pstop.common.arrays import Flags, Floats
+from pstop.common.butterworth import Butterworth
+from pstop.common.tables import fold, read_table
+from pstop.errors import InputError
+from pstop.spaces.base import Series
+from pstop.spaces.kinds import open_series
+from pstop.study.metadata import read_json
+from pstop.study.study import Run
+
+_LEAST_FILLED = 0.6  # the share of a series that its trials must reach into
+_ALL_VOLUMES = (
+    "Events can be placed only in a series that has every volume of the scan. Make it again with "
+    "no dummy volumes dropped, and with censored volumes interpolated or none censored."
+)
+
+
+def as_filtered(
+    series: Series, frame: RunFrame, filter_: Butterworth | None
+) -> tuple[Series, RunFrame]:
+    """The series and its frame as they are fitted. A filter that the data belie is refused."""
+    frame = replace(frame, has_baseline=series.space.has_baseline)
+    if frame.has_baseline and filter_ is None:
+        return series, frame
+    values = np.array(list(series.volumes()))
+    covered = values[:, series.space.has_signal(values[0])]
+    if fault := filter_mismatch(covered, filter_, frame.repetition_time):
+        raise InputError(
+            f"{series.name} {fault}. The design must get the same filter as the data, so correct "
+            "SoftwareFilters or RepetitionTime in the series' sidecar."
+        )
+    if filter_ is None:
+        return series, frame
+    band = passband(filter_, series.n_volumes, frame.repetition_time)
+    samples = band.of_filtered @ values
+    reduced = replace(series, n_volumes=len(samples), volumes=lambda: iter(samples))
+    return reduced, filtered_frame(frame, band)
+
+
+def require_whole_scan(run: Run, series: Series, frame: RunFrame, onsets: Floats) -> None:
+    """Refuse a series that does not match its raw image, its sidecars or its events."""
+    _require_same_sidecars(run, series, frame.repetition_time)
+    if n_raw := _raw_length(run):
+        if n_raw != series.n_volumes:
+            raise _wrong_length(series, run.raw, n_raw)
+        return
+    end, last = frame.times[-1] + frame.repetition_time, onsets.max()
+    if not _LEAST_FILLED * end <= last <= end:
+        raise InputError(
+            f"{series.name} ends at {end:g} s, after {series.n_volumes} volumes, and the last "
+            f"trial of {run.events} is at {last:g} s. {_ALL_VOLUMES} Otherwise check "
+            "RepetitionTime and the events, or list the participant under exclude.participants."
+        )
+
+
+def read_outliers(path: Path, series: Series) -> Flags:
+    """The volumes that XCP-D censored, and filled in by interpolation."""
+    name = "framewise_displacement"
+    table = read_table(path, lambda cell: fold(cell) == fold(name), f"a {name} column")
+    if len(table) != series.n_volumes:
+        raise _wrong_length(series, path, len(table))
+    return np.asarray(np.array(table.numbers(table.require(name, "XCP-D"))) > 0)
+
+
+def _raw_length(run: Run) -> int | None:
+    """Raw images are often absent, or placeholders."""
+    try:
+        return open_series(run.raw).n_volumes if run.raw else None
+    except InputError:
+        return None
+
+
+def _require_same_sidecars(run: Run, series: Series, repetition_time: float) -> None:
+    contents = {path: read_json(path) for path in run.sidecars}
+    for path, content in contents.items():
+        n_stated = content.get("NumberOfVolumes", series.n_volumes)
+        if path.name.endswith("timeseries.json") and n_stated != series.n_volumes:
+            raise _wrong_length(series, path, n_stated)
+    raw = [p for p in contents if "space-" not in p.name and "RepetitionTime" in contents[p]]
+    stated = contents[raw[-1]]["RepetitionTime"] if raw else None
+    if isinstance(stated, int | float) and not np.isclose(stated, repetition_time, rtol=1e-3):
+        raise InputError(
+            f"{series.name} has a RepetitionTime of {repetition_time:g} s in its sidecar, and of "
+            f"{stated:g} s in {raw[-1]}. Correct the one that is wrong."
+        )
+
+
+def _wrong_length(series: Series, witness: Path | None, n_volumes: object) -> InputError:
+    return InputError(
+        f"{series.name} has {series.n_volumes} volumes, where {witness} has {n_volumes}. "
+        + _ALL_VOLUMES
+    )

@@ -1,0 +1,1 @@
+"""Series with a column for each region of an atlas."""
