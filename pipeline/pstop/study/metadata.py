@@ -50,24 +50,39 @@ def read_timing(run: Run) -> Timing:
             f"No sidecar gives a RepetitionTime for {run.bold or run.events}. Add it, in seconds, "
             "to the JSON file of the image. Sparse timing (VolumeTiming) is not supported."
         )
-    values.setdefault("StartTime", 0)
     for key, lowest in (("RepetitionTime", 0.01), ("StartTime", -MAX_REPETITION_TIME)):
-        value = values[key]
+        value = values.get(key, 0)
         if type(value) not in (int, float) or not lowest <= value <= MAX_REPETITION_TIME:
             raise InputError(
                 f"{sources[key]}: {key} is {value!r}. It must be a number of seconds, without "
                 f"quotes, from {lowest:g} to {MAX_REPETITION_TIME:g}."
             )
-    notes = () if "StartTime" in sources else _unrecorded_shift(values)
-    return Timing(float(values["RepetitionTime"]), float(values["StartTime"]), notes)
+    repetition_time = float(values["RepetitionTime"])
+    if "StartTime" in values:
+        return Timing(repetition_time, float(values["StartTime"]))
+    middle = _middle_of_acquisition(values, repetition_time)
+    return Timing(repetition_time, middle, (_assumed_start(values, middle),))
 
 
-def _unrecorded_shift(values: dict[str, Any]) -> tuple[str, ...]:
-    """Before 20.2.4, fMRIPrep corrected slice timing wherever it could, and did not record it."""
-    if not values.get("SliceTimingCorrected", "SliceTiming" in values):
-        return ()
-    return (
-        "The sidecars suggest slice-timing correction but give no StartTime, so volumes are "
-        "modelled from 0 s. If the correction was applied, add StartTime (about half the TR) "
-        "to a task-<label>_bold.json file at the top of the derivatives folder.",
-    )
+def _middle_of_acquisition(values: dict[str, Any], repetition_time: float) -> float:
+    """In seconds from a volume's start. A silent gap, `DelayTime`, comes after its slices."""
+
+    def is_within_volume(value: Any) -> bool:
+        return type(value) in (int, float) and bool(0 <= value < repetition_time)
+
+    slices, gap = values.get("SliceTiming"), values.get("DelayTime")
+    if isinstance(slices, list) and slices and all(map(is_within_volume, slices)):
+        return float(min(slices) + max(slices)) / 2
+    return (repetition_time - (values["DelayTime"] if is_within_volume(gap) else 0)) / 2
+
+
+def _assumed_start(values: dict[str, Any], middle: float) -> str:
+    modelled = f"each volume is modelled at the middle of its acquisition, {middle:g} s in"
+    # Before 20.2.4, fMRIPrep corrected slice timing wherever it could, and did not record it.
+    if values.get("SliceTimingCorrected", "SliceTiming" in values):
+        return (
+            f"The sidecars suggest slice-timing correction but give no StartTime, so {modelled}. "
+            "If slices were corrected to another time, add it as StartTime to a "
+            "task-<label>_bold.json file at the top of the derivatives folder."
+        )
+    return f"The sidecars give no StartTime and no slice-timing correction, so {modelled}."

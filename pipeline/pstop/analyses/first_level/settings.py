@@ -17,12 +17,22 @@ class FirstLevelSettings(Section):
 
     duration: Annotated[float, Field(ge=0, le=MAX_DURATION)] | None = None
     smoothing_fwhm: Annotated[float, Field(ge=0, le=30)] = 4
-    hrf_basis: tuple[Literal["time", "dispersion", "undershoot"], ...] = ("time", "dispersion")
+    hrf_basis: tuple[Literal["time", "dispersion", "undershoot"], ...] | None = None
     noise: Literal["arma", "ols"] = "arma"
     design: Literal["default", "papers"] = "default"
     min_trials: Annotated[int, Field(ge=1)] = 5
     modulators: tuple[str, ...] = ()
     contrasts: dict[ContrastName, dict[str, float]] = {}  # noqa: RUF012 (pydantic copies it)
+
+    @property
+    def derivatives(self) -> tuple[str, ...]:
+        """The functions that each outcome has beside the canonical response."""
+        return ("time", "dispersion") if self.hrf_basis is None else self.hrf_basis
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether slopes allow for any response shape, for habituation and for time on task."""
+        return self.hrf_basis is None and self.design == "default"
 
     @property
     def added_contrasts(self) -> tuple[str, ...]:

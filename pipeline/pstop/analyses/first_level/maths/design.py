@@ -9,14 +9,22 @@ import numpy as np
 import pandas as pd
 
 from pstop.analyses.first_level.maths.contrasts import Weights, contrast_weights
-from pstop.analyses.first_level.maths.hrf import SampledResponses, sample_responses
-from pstop.analyses.first_level.maths.regressors import Regressors, TrialRegressors
+from pstop.analyses.first_level.maths.courses import KNOTS
+from pstop.analyses.first_level.maths.hrf import SampledResponses, sample_responses, trial_responses
+from pstop.analyses.first_level.maths.regressors import TRIAL_TYPES, Regressors, TrialRegressors
+from pstop.analyses.first_level.maths.shape_terms import (
+    OWN_MODULATOR_SCALE,
+    LagSampler,
+    Term,
+    shape_terms,
+)
 from pstop.analyses.first_level.maths.subspace import Subspace
 from pstop.analyses.first_level.settings import MAX_DURATION, FirstLevelSettings
 from pstop.common.arrays import Flags, Floats
 from pstop.errors import InputError, suggest
 
 MIN_RESIDUAL_DF = 10
+_MAX_SHAPE_INFLATION = 1000
 # A response takes about this long to fall from its peak, so earlier trials are barely seen.
 _LEAD_SECONDS = 10.0
 
@@ -78,6 +86,22 @@ class Design:
     task: Floats  # (volumes of all runs, regressors)
     space: Subspace  # of the task columns, once the nuisance columns are projected out
     contrasts: dict[str, Floats]
+    slopes: tuple[str, ...]  # the contrasts that weight a modulator
+    is_derivative: Flags  # (regressors,)
+    terms: tuple[Term, ...]
+    shape_columns: Floats  # (volumes of all runs, columns of all terms)
+    course_weights: dict[str, Floats]  # by trial type: (KNOTS, regressors)
+    settings: FirstLevelSettings
+
+    @property
+    def guarded(self) -> tuple[str, ...]:
+        """The contrasts that allow for the shape terms."""
+        return self.slopes if self.settings.is_guarded else ()
+
+    @property
+    def unguarded(self) -> tuple[str, ...]:
+        """The contrasts that come from the task columns alone, by generalised least squares."""
+        return tuple(name for name in self.contrasts if name not in self.guarded)
 
     @property
     def n_columns(self) -> int:
@@ -92,15 +116,20 @@ class Design:
         return sum(int((~run.censored).sum()) for run in self.runs) - self.rank
 
     @property
-    def contrasts_on_basis(self) -> Floats:
-        """(contrasts, rank of the task columns): weights on the coefficients of `space.basis`."""
-        weights = [self.space.on_basis(contrast) for contrast in self.contrasts.values()]
-        return np.reshape(weights, (len(self.contrasts), self.space.rank))
+    def unguarded_on_basis(self) -> Floats:
+        """(unguarded, rank of the task columns): weights on the coefficients of `space.basis`."""
+        weights = [self.space.on_basis(self.contrasts[name]) for name in self.unguarded]
+        return np.reshape(weights, (len(self.unguarded), self.space.rank))
 
     def weighted(self, run_weights: Floats) -> "Design":
         """The design for data whose runs are multiplied by these weights."""
-        task = self.task * run_weights.repeat([len(run.censored) for run in self.runs])[:, None]
-        return replace(self, task=task, space=_task_space(task, self.runs))
+        weights = run_weights.repeat([len(run.censored) for run in self.runs])[:, None]
+        task, shapes = self.task * weights, self.shape_columns * weights
+        return replace(self, task=task, space=_task_space(task, self.runs), shape_columns=shapes)
+
+    def space_of(self, columns: Flags) -> Subspace:
+        """Like `space`, as if the other task columns were zero."""
+        return _task_space(self.task * columns, self.runs)
 
     def variance_inflation(self) -> dict[str, float]:
         """Each contrast's variance, over what it would be if no columns were correlated."""
@@ -137,6 +166,7 @@ class Designs:
     models: tuple[Design, ...]
     missing: dict[str, str]  # contrast: why it has no map
     notes: tuple[str, ...]
+    trials: tuple[pd.DataFrame, ...]  # of each run: those that are modelled
 
     @property
     def contrasts(self) -> tuple[str, ...]:
@@ -179,26 +209,46 @@ def build_designs(
     per_run, notes = zip(*(_scanned_trials(trials, run) for run in runs), strict=True)
     responses = [
         sample_responses(
-            rows["onset"].to_numpy(float), run.volume_times, duration, settings.hrf_basis
+            rows["onset"].to_numpy(float), run.volume_times, duration, settings.derivatives
         )
         for run, rows in zip(runs, per_run, strict=True)
     ]
-    builder = TrialRegressors(pd.concat(per_run), settings)
+    scanned = pd.concat(per_run)
+    builder = TrialRegressors(scanned, settings)
     regressors = {
         "expectation": builder.expectation(),
         "prediction_error": builder.prediction_error(),
     }
     wanted = _contrasts_by_model(contrast_weights(settings), regressors)
+    terms = tuple(shape_terms(scanned, settings.modulators))
+    shape_columns = _sum_terms(terms, runs, per_run)
     models, missing = [], {}
     for name, columns in regressors.items():
-        design = _convolve(name, tuple(runs), columns, responses)
+        present = {key: column for key, column in columns.items() if column.heights.any()}
+        task = _convolve(runs, present, responses)
+        design = Design(
+            name,
+            tuple(runs),
+            tuple(present),
+            task,
+            _task_space(task, runs),
+            contrasts={},
+            slopes=(),
+            is_derivative=np.array([each.basis != "canonical" for each in present.values()], bool),
+            terms=terms,
+            shape_columns=shape_columns,
+            course_weights=_course_weights(present, duration, settings),
+            settings=settings,
+        )
+        contrasts = {}
         for contrast, weights in wanted[name].items():
             if reason := _why_not_estimable(design, columns, weights, settings.min_trials):
                 missing[contrast] = reason
             else:
-                design.contrasts[contrast] = _as_vector(design, columns, weights)
-        models.append(design)
-    return Designs(tuple(models), missing, (*filter(None, notes), *builder.notes))
+                contrasts[contrast] = _as_vector(design.regressors, columns, weights)
+        slopes = tuple(each for each in contrasts if _is_slope(columns, wanted[name][each]))
+        models.append(replace(design, contrasts=contrasts, slopes=slopes))
+    return Designs(tuple(models), missing, (*filter(None, notes), *builder.notes), per_run)
 
 
 def _scanned_trials(trials: pd.DataFrame, run: RunFrame) -> tuple[pd.DataFrame, str | None]:
@@ -239,9 +289,8 @@ def _contrasts_by_model(
 
 
 def _convolve(
-    name: str, runs: tuple[RunFrame, ...], columns: Regressors, responses: list[SampledResponses]
-) -> Design:
-    present = {key: column for key, column in columns.items() if column.heights.any()}
+    runs: Sequence[RunFrame], present: Regressors, responses: list[SampledResponses]
+) -> Floats:
     trial_edges = accumulate((len(sampled.volumes) for sampled in responses), initial=0)
     blocks = []
     for run, sampled, (first, last) in zip(runs, responses, pairwise(trial_edges), strict=True):
@@ -249,22 +298,59 @@ def _convolve(
         for index, column in enumerate(present.values()):
             block[:, index] = sampled.regressor(column.heights[first:last], column.basis)
         blocks.append(run.filtered(block))
-    task = np.vstack(blocks)
-    return Design(name, runs, tuple(present), task, _task_space(task, runs), {})
+    return np.vstack(blocks)
+
+
+def _sum_terms(
+    terms: Sequence[Term], runs: Sequence[RunFrame], trials: Sequence[pd.DataFrame]
+) -> Floats:
+    blocks = []
+    edges = pairwise(accumulate(map(len, trials), initial=0))
+    for run, rows, (first, last) in zip(runs, trials, edges, strict=True):
+        sampler = LagSampler(rows["onset"].to_numpy(float), run.volume_times)
+        columns = [np.zeros((len(run.volume_times), 0))]
+        for term in terms:
+            lasting = None if term.lasting is None else term.lasting[first:last]
+            columns.append(sampler.summed(term.heights[first:last], term.shapes, lasting))
+        blocks.append(run.filtered(np.hstack(columns)))
+    return np.vstack(blocks)
+
+
+def _course_weights(
+    present: Regressors, duration: float, settings: FirstLevelSettings
+) -> dict[str, Floats]:
+    lags, shapes = trial_responses(duration, settings.derivatives)
+    weights = {kind: np.zeros((len(KNOTS), len(present))) for kind in TRIAL_TYPES}
+    for name, column in present.items():
+        if column.outcome in weights:
+            heights = np.interp(KNOTS, lags, shapes[column.basis])
+            vector = _as_vector(tuple(present), present, {name: 1})
+            weights[column.outcome] += np.outer(heights, vector)
+    return weights
 
 
 def _task_space(task: Floats, runs: Sequence[RunFrame]) -> Subspace:
+    return Subspace.of(_without_nuisance(task, runs), np.linalg.norm(task, axis=0))
+
+
+def _without_nuisance(task: Floats, runs: Sequence[RunFrame]) -> Floats:
     adjusted = task.copy()
     for run, rows in with_rows(runs):
         adjusted[rows][run.censored] = 0
         adjusted[rows] -= run.nuisance_basis @ (run.nuisance_basis.T @ task[rows])
-    return Subspace.of(adjusted, np.linalg.norm(task, axis=0))
+    return adjusted
 
 
-def _as_vector(design: Design, columns: Regressors, weights: Weights) -> Floats:
-    return np.array(
-        [weights.get(name, 0) * columns[name].unit for name in design.regressors], float
-    )
+def _as_vector(present: tuple[str, ...], columns: Regressors, weights: Weights) -> Floats:
+    vector = np.zeros(len(present))
+    for name, weight in weights.items():
+        parts = {name: columns[name].unit} | columns[name].adding
+        vector += [weight * parts.get(regressor, 0) for regressor in present]
+    return vector
+
+
+def _is_slope(columns: Regressors, weights: Weights) -> bool:
+    return any(columns[name].outcome is None for name in weights)
 
 
 def _why_not_estimable(
@@ -273,13 +359,29 @@ def _why_not_estimable(
     scarcest = min((columns[name] for name in weights), key=lambda column: column.n_trials)
     if scarcest.n_trials < min_trials:
         return f"{scarcest.n_trials} {scarcest.trials_of} trials; {min_trials} are needed"
-    if design.residual_df < MIN_RESIDUAL_DF:
-        return (
-            f"the design leaves {design.residual_df} degrees of freedom; "
-            f"{MIN_RESIDUAL_DF} are needed"
-        )
+    # A guarded slope's noise is judged without the directions of both models and of all slopes.
+    needed = MIN_RESIDUAL_DF * (
+        2 if design.settings.is_guarded and _is_slope(columns, weights) else 1
+    )
+    if design.residual_df < needed:
+        return f"the design leaves {design.residual_df} degrees of freedom; {needed} are needed"
     if constant := [name for name in weights if name not in design.regressors]:
         return f"{constant[0]} does not vary"
-    if not design.space.can_estimate(_as_vector(design, columns, weights)):
+    if not design.space.can_estimate(_as_vector(design.regressors, columns, weights)):
         return "its regressors are collinear with others in the design"
+    own = [name for name in weights if name in design.settings.modulators]
+    if design.settings.is_guarded and any(_mimics_a_shape(design, name) for name in own):
+        return "at this pace of trials, it cannot be told from a response of another shape"
     return None
+
+
+def _mimics_a_shape(design: Design, modulator: str) -> bool:
+    """Whether the terms of the mean responses leave next to nothing of a modulator's column."""
+    widths = [term.shapes.shape[1] for term in design.terms]
+    of_responses = np.repeat([term.by_type is not None for term in design.terms], widths)
+    shapes = OWN_MODULATOR_SCALE * design.shape_columns[:, of_responses]
+    shapes = _without_nuisance(shapes, design.runs)
+    column = _without_nuisance(design.task, design.runs)[:, design.regressors.index(modulator)]
+    scores = shapes.T @ column
+    explained = scores @ np.linalg.solve(shapes.T @ shapes + np.eye(len(scores)), scores)
+    return bool(column @ column > _MAX_SHAPE_INFLATION * (column @ column - explained))

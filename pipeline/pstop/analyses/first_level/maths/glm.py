@@ -9,12 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pstop.analyses.first_level.maths.design import Design, RunFrame, with_rows
+from pstop.analyses.first_level.maths.estimators import Estimators
 from pstop.analyses.first_level.maths.noise import (
     Candidates,
     NoiseMatcher,
     Whitener,
     balancing_weights,
     effective_df,
+    residual_df,
+    unit_variances,
 )
 from pstop.analyses.first_level.maths.subspace import Subspace
 from pstop.common.arrays import Floats, Singles
@@ -22,13 +25,14 @@ from pstop.common.arrays import Floats, Singles
 
 @dataclass(frozen=True)
 class Estimates:
-    """Results with voxels on the last axis. Everything is 0 where a voxel is not `valid`."""
+    """Results with voxels on the last axis. They mean nothing where a voxel is not `valid`."""
 
     effect: Singles  # (contrasts, voxels), in percent signal change, or the series' own units
     variance: Singles
     z: Singles
     noise: Singles  # (3, voxels): SD in percent, ar, ma
     valid: NDArray[np.bool_]  # varies, and has a mean above its SD in every run
+    courses: Singles  # (N_STORED, voxels), for `time_courses`; NaN for a trial type that has none
 
 
 class Glm:
@@ -46,19 +50,30 @@ class Glm:
         self.contrasts = tuple(name for design in designs for name in design.contrasts)
         self._runs = with_rows(designs[0].runs)
         self._candidates = Candidates.grid() if noise == "arma" else Candidates.single()
+        guarded, courses = _fixed_weights(designs)
+        self._fixed_weights = np.vstack([guarded, courses], dtype=np.float32)
+        self._n_guarded = len(guarded)
         # All designs are solved within their joint span, so the data are projected only once.
-        task_basis = Subspace.of(np.hstack([design.space.basis for design in designs])).basis
+        # It holds the guarded estimates too, or their own errors would count as noise.
+        spans = [*(design.space.basis for design in designs), guarded.T]
+        task_basis = Subspace.of(np.hstack(spans)).basis
         self._task_basis = task_basis.astype(np.float32)
         self._matcher = NoiseMatcher(self._candidates, designs[0].runs, task_basis)
         self._whitened = [
             _WhitenedRun(run, task_basis[rows], self._candidates) for run, rows in self._runs
         ]
         gram = np.sum([run.task_gram for run in self._whitened], axis=0)
-        self._solvers = [
+        self._solvers: list[_Solver | _GuardedSolver] = [
             _Solver(design, task_basis, gram, self._candidates)
             for design in designs
-            if design.contrasts
+            if design.unguarded
         ]
+        solved = [name for design in designs for name in design.unguarded]
+        if len(guarded):
+            runs = designs[0].runs
+            self._solvers.append(_GuardedSolver(guarded, runs, task_basis, gram, self._candidates))
+            solved += [name for design in designs for name in design.guarded]
+        self._rows = [solved.index(name) for name in self.contrasts]
         self._readout = np.concatenate([solver.readout for solver in self._solvers], axis=1)
 
     def balanced(self, sample: Singles) -> "Glm":
@@ -76,6 +91,7 @@ class Glm:
     def fit(self, series: Singles) -> Estimates:
         """Fit raw signal, given as (volumes of all runs, voxels)."""
         signal, valid = self._percent_change_without_nuisance(series)
+        guarded, courses = np.split(self._fixed_weights @ signal, [self._n_guarded])
         residuals = self._task_basis @ (self._task_basis.T @ signal)
         residuals -= signal
         choice = self._matcher.choose(residuals)
@@ -85,11 +101,14 @@ class Glm:
         energy, readout = self._project(signal, counts)
 
         edges = accumulate((solver.readout.shape[1] for solver in self._solvers), initial=0)
-        solved = [
-            solver.solve(readout[first:last], energy, counts)
-            for solver, (first, last) in zip(self._solvers, pairwise(edges), strict=True)
-        ]
+        solved = []
+        for solver, (first, last) in zip(self._solvers, pairwise(edges), strict=True):
+            effect, fitted = np.split(readout[first:last], [solver.n_effects])
+            if isinstance(solver, _GuardedSolver):
+                effect = guarded.take(order, axis=1)
+            solved.append((effect, *solver.errors.judge(effect, fitted, energy, counts)))
         effect, variance, z, noise_sd = (np.vstack(parts) for parts in zip(*solved, strict=True))
+        effect, variance, z = effect[self._rows], variance[self._rows], z[self._rows]
         parameters = np.array([self._candidates.ar, self._candidates.ma], np.float32).repeat(
             counts, axis=1
         )
@@ -98,7 +117,7 @@ class Glm:
         valid &= energy[restore] > 0
         results = (effect, variance, z, np.vstack([noise_sd[0], parameters]))
         effect, variance, z, noise = (part.take(restore, axis=1) * valid for part in results)
-        return Estimates(effect, variance, z, noise, valid)
+        return Estimates(effect, variance, z, noise, valid, courses)
 
     def _percent_change_without_nuisance(
         self, series: Singles
@@ -141,9 +160,25 @@ class Glm:
 def contrast_variances(design: Design, ar: float = 0, ma: float = 0) -> dict[str, float]:
     """Each contrast's sampling variance, under ARMA(1,1) noise of variance 1."""
     noise, basis = Candidates.single(ar, ma), design.space.basis
-    runs = [_WhitenedRun(run, basis[rows], noise) for run, rows in with_rows(design.runs)]
-    solver = _Solver(design, basis, np.sum([run.task_gram for run in runs], axis=0), noise)
-    return dict(zip(design.contrasts, solver.unit_variances[:, 0].tolist(), strict=True))
+    variances: dict[str, float] = {}
+    if design.unguarded:
+        runs = [_WhitenedRun(run, basis[rows], noise) for run, rows in with_rows(design.runs)]
+        solver = _Solver(design, basis, np.sum([run.task_gram for run in runs], axis=0), noise)
+        variances |= zip(design.unguarded, solver.errors.variances[:, 0].tolist(), strict=True)
+    if design.guarded:
+        guarded = unit_variances(noise, design.runs, Estimators(design).slopes())
+        variances |= zip(design.guarded, guarded[:, 0].tolist(), strict=True)
+    return {name: variances[name] for name in design.contrasts}
+
+
+def _fixed_weights(designs: Sequence[Design]) -> tuple[Floats, Floats]:
+    """The estimators of the guarded contrasts, and of the first design's time courses."""
+    first = Estimators(designs[0])
+    guarded = [np.zeros((0, len(designs[0].task)))]
+    for design in designs:
+        if design.guarded:
+            guarded.append((first if design is designs[0] else Estimators(design)).slopes())
+    return np.vstack(guarded), first.courses()
 
 
 def t_to_z(t: Singles, df: Singles) -> Singles:
@@ -180,24 +215,55 @@ class _Solver:
     ) -> None:
         own = design.space.basis.T @ task_basis
         root = _inverse_root(own @ gram @ own.T)
-        contrasts = design.contrasts_on_basis @ root.mT
+        contrasts = design.unguarded_on_basis @ root.mT
         orthonormal = root @ own
         self.readout = np.concatenate([contrasts @ orthonormal, orthonormal], 1, dtype=np.float32)
-        self.unit_variances = (contrasts**2).sum(axis=2).T
-        self._residual_df = design.residual_df
-        self._effective_df = effective_df(candidates, design).astype(np.float32)
+        self.n_effects = len(design.unguarded)
+        basis = design.space.basis
+        self.errors = _Errors(
+            (contrasts**2).sum(axis=2).T,
+            residual_df(design.runs, basis),
+            effective_df(candidates, design.runs, basis, design.unguarded_on_basis @ basis.T),
+        )
 
-    def solve(
-        self, readout: Singles, energy: Singles, counts: NDArray[np.intp]
-    ) -> tuple[Singles, Singles, Singles, Singles]:
-        """Effects, their variances, z values, and the noise SD."""
-        effect, fitted = np.split(readout, [len(self.unit_variances)])
+
+class _GuardedSolver:
+    """The errors of estimates with fixed weights, from the residuals of the whole task basis."""
+
+    n_effects = 0  # of the readout, which holds only what was fitted
+
+    def __init__(
+        self,
+        estimators: Floats,
+        runs: Sequence[RunFrame],
+        task_basis: Floats,
+        gram: Floats,
+        candidates: Candidates,
+    ) -> None:
+        self.readout = _inverse_root(gram).astype(np.float32)
+        self.errors = _Errors(
+            unit_variances(candidates, runs, estimators),
+            residual_df(runs, task_basis),
+            effective_df(candidates, runs, task_basis, estimators),
+        )
+
+
+@dataclass(frozen=True)
+class _Errors:
+    variances: Floats  # (contrasts, candidates), for noise of variance 1
+    residual_df: int
+    effective_df: Floats  # (contrasts, candidates)
+
+    def judge(
+        self, effect: Singles, fitted: Singles, energy: Singles, counts: NDArray[np.intp]
+    ) -> tuple[Singles, Singles, Singles]:
+        """The effects' variances, their z values, and the noise SD."""
         # The floor is float32's resolution; it matters only for data without noise.
         unexplained = np.maximum(energy - _sum_of_squares(fitted), 1e-7 * energy + 1e-20)
-        noise_variance = unexplained / self._residual_df
-        variance = self.unit_variances.astype(np.float32).repeat(counts, axis=1) * noise_variance
-        z = t_to_z(effect / np.sqrt(variance), self._effective_df.repeat(counts, axis=1))
-        return effect, variance, z, np.sqrt(noise_variance)
+        noise_variance = unexplained / self.residual_df
+        variance = self.variances.astype(np.float32).repeat(counts, axis=1) * noise_variance
+        df = self.effective_df.astype(np.float32).repeat(counts, axis=1)
+        return variance, t_to_z(effect / np.sqrt(variance), df), np.sqrt(noise_variance)
 
 
 def _multiply_by_group(

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pstop.analyses.first_level.maths.design import Design, RunFrame, with_rows
+from pstop.analyses.first_level.maths.design import RunFrame, with_rows
 from pstop.common.arrays import Flags, Floats
 
 N_LAGS = 6
@@ -78,6 +78,15 @@ class Whitener:
             prediction += gain.repeat(counts) * row
             row *= scale.repeat(counts)
 
+    def transposed(self, columns: Floats) -> None:
+        """In place, for one candidate: weights on whitened data become weights on the data."""
+        ar, later = float(self._ar[0]), np.zeros(columns.shape[1])
+        columns *= self._scales
+        for row, gain in zip(columns[::-1], self._gains[::-1, 0].tolist(), strict=True):
+            row += gain * later
+            later *= ar
+            later -= row
+
 
 class NoiseMatcher:
     """Picks the candidate whose residuals would look most like a voxel's.
@@ -128,21 +137,32 @@ def balancing_weights(
     return weights
 
 
-def effective_df(candidates: Candidates, design: Design) -> Floats:
+def unit_variances(candidates: Candidates, runs: Sequence[RunFrame], estimators: Floats) -> Floats:
+    """(estimators, candidates): the variance of weighted sums of volumes, for noise of SD 1."""
+    size = max(len(run.censored) for run in runs)
+    power = sum(np.abs(np.fft.rfft(estimators[:, r], 2 * size)) ** 2 for _, r in with_rows(runs))
+    lagged_products = np.fft.irfft(power, 2 * size)[:, :size]
+    lagged_products[:, 1:] *= 2
+    return np.asarray(lagged_products @ candidates.autocorrelation(size))
+
+
+def effective_df(
+    candidates: Candidates, runs: Sequence[RunFrame], task_basis: Floats, estimators: Floats
+) -> Floats:
     """(contrasts, candidates): Satterthwaite's df for a variance that rests on estimated noise.
 
     A contrast's variance is the noise spectrum, averaged over the frequencies that the contrast
     uses. Whittle's information, from the frequencies that the design leaves in the residuals,
     says how well that average is known. The residual df alone gives about 6% false positives.
     """
+    most = residual_df(runs, task_basis)
     if len(candidates.ar) == 1:
-        return np.full((len(design.contrasts), 1), float(design.residual_df))
-    size = max(len(run.censored) for run in design.runs)
-    estimators = design.space.basis @ design.contrasts_on_basis.T
-    used, left = np.zeros((size, len(design.contrasts))), np.zeros(size)
-    for run, rows in with_rows(design.runs):
-        fitted = np.hstack([design.space.basis[rows], run.nuisance_basis])
-        used += np.abs(np.fft.fft(estimators[rows], size, axis=0)) ** 2
+        return np.full((len(estimators), 1), float(most))
+    size = max(len(run.censored) for run in runs)
+    used, left = np.zeros((size, len(estimators))), np.zeros(size)
+    for run, rows in with_rows(runs):
+        fitted = np.hstack([task_basis[rows], run.nuisance_basis])
+        used += np.abs(np.fft.fft(estimators.T[rows], size, axis=0)) ** 2
         left += (~run.censored).sum() - (np.abs(np.fft.fft(fitted, size, axis=0)) ** 2).sum(axis=1)
 
     ar, ma = candidates.ar[:, None], candidates.ma[:, None]
@@ -154,7 +174,12 @@ def effective_df(candidates: Candidates, design: Design) -> Floats:
     gradient = slopes @ (shares / shares.sum(axis=1, keepdims=True))
     covariance = np.linalg.pinv((slopes * left / size) @ slopes.mT, rtol=1e-10, hermitian=True)
     df = 1 / np.einsum("gic,gij,gjc->cg", gradient, covariance, gradient)
-    return np.asarray(np.clip(df, MIN_EFFECTIVE_DF, design.residual_df))
+    return np.asarray(np.clip(df, MIN_EFFECTIVE_DF, most))
+
+
+def residual_df(runs: Sequence[RunFrame], task_basis: Floats) -> int:
+    free = sum(int((~run.censored).sum()) - run.nuisance_basis.shape[1] for run in runs)
+    return max(1, free - int(task_basis.shape[1]))
 
 
 def _residual_transfer(runs: Sequence[RunFrame], task_basis: Floats) -> Floats:

@@ -1,10 +1,11 @@
 """Which trials enter each regressor of the two GLMs, and with what height."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
+from pstop.analyses.first_level.maths.shape_terms import centred
 from pstop.analyses.first_level.settings import FirstLevelSettings
 from pstop.common.arrays import Flags, Floats
 from pstop.common.vocabulary import OUTCOMES
@@ -22,6 +23,9 @@ class Regressor:
     trials_of: str  # what `n_trials` counts, for messages
     basis: str = "canonical"
     unit: float = 1.0  # the coefficient times this is in percent signal change
+    outcome: str | None = None  # whose mean response this is part of; None for a modulator
+    # Other coefficients to add, with these weights, so that a level holds at the mean P(stop).
+    adding: dict[str, float] = field(default_factory=dict)
 
 
 Regressors = dict[str, Regressor]
@@ -52,7 +56,11 @@ class TrialRegressors:
             f"{kind}_p_stop": self._on(kind, np.where(self._is[kind], modulator, 0))
             for kind in TRIAL_TYPES
         }
-        return self._events(TRIAL_TYPES, mean if self._as_papers else 1) | slopes | self._shared
+        levels = self._events(TRIAL_TYPES, mean if self._as_papers else 1)
+        if self._as_papers:
+            for kind in TRIAL_TYPES:
+                levels[kind] = replace(levels[kind], adding={f"{kind}_p_stop": mean})
+        return levels | slopes | self._shared
 
     def prediction_error(self) -> Regressors:
         """SPE and UPE across the three trial types."""
@@ -71,9 +79,10 @@ class TrialRegressors:
         regressors = {}
         for outcome in outcomes:
             heights, count = self._is[outcome] * height, int(self._is[outcome].sum())
-            regressors[outcome] = Regressor(1.0 * heights, count, outcome, unit=height)
-            for basis in self._settings.hrf_basis:
-                regressors[f"{outcome}_{basis}"] = Regressor(1.0 * heights, count, outcome, basis)
+            level = Regressor(1.0 * heights, count, outcome, unit=height, outcome=outcome)
+            regressors[outcome] = level
+            for basis in self._settings.derivatives:
+                regressors[f"{outcome}_{basis}"] = replace(level, basis=basis)
         return regressors
 
     def _covariates(self) -> Regressors:
@@ -85,7 +94,7 @@ class TrialRegressors:
             if column not in self._settings.modulators:
                 values = self._column(column)
                 count = self._count_valid(values, rows, column, kind)
-                regressors[name] = Regressor(_centred(values, rows), count, kind)
+                regressors[name] = Regressor(centred(values, rows), count, kind)
         for column in self._settings.modulators:
             values = self._column(column)
             count = self._count_valid(values, self._modelled, column, "modelled")
@@ -96,7 +105,7 @@ class TrialRegressors:
         return Regressor(heights, int(self._is[outcome].sum()), outcome)
 
     def _centred_by_type(self, values: Floats) -> Floats:
-        return np.asarray(sum(_centred(values, self._is[kind]) for kind in TRIAL_TYPES))
+        return np.asarray(sum(centred(values, self._is[kind]) for kind in TRIAL_TYPES))
 
     def _count_valid(self, values: Floats, rows: Flags, column: str, kind: str) -> int:
         total, valid = int(rows.sum()), int(np.isfinite(values[rows]).sum())
@@ -121,11 +130,3 @@ class TrialRegressors:
                 f"The modulator {name!r} must hold numbers ({error}). "
                 "Recode that column, or remove it from first_level.modulators."
             ) from None
-
-
-def _centred(values: Floats, rows: Flags) -> Floats:
-    valid = rows & np.isfinite(values)
-    # Rounding would leave a constant column slightly off zero, and it would be fitted.
-    if not valid.any() or np.ptp(values[valid]) == 0:
-        return np.zeros(len(values))
-    return np.where(valid, values - values[valid].mean(), 0)

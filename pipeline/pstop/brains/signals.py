@@ -1,12 +1,12 @@
-"""Brains: ways of turning trials into BOLD signal that the first level does not assume."""
+"""The signal of each brain, by plain convolution or by the balloon model."""
 
 from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
-from pstop.analyses.simulation.maths.balloon import balloon_response
-from pstop.analyses.simulation.maths.shapes import SHAPE_SECONDS, SHAPES, Shape
+from pstop.brains.balloon import balloon_response
+from pstop.brains.shapes import SHAPE_SECONDS, SHAPES, Shape
 from pstop.common.arrays import Floats
 from pstop.common.vocabulary import STOP_OUTCOMES
 
