@@ -105,15 +105,26 @@ def timing(folder, *sidecars):
 
 
 def test_the_nearest_sidecar_wins_and_delay_time_is_no_offset(tmp_path):
-    merged = timing(
-        tmp_path, '{"RepetitionTime": 3, "DelayTime": 1}', '\ufeff{"RepetitionTime": 2}'
-    )
+    first = '{"RepetitionTime": 3, "DelayTime": 1, "StartTime": 0}'
+    merged = timing(tmp_path, first, '\ufeff{"RepetitionTime": 2}')
     assert (merged.repetition_time, merged.start_time, merged.notes) == (2, 0, ())
     assert timing(tmp_path, '{"RepetitionTime": 2}', '{"StartTime": 0.97}').start_time == 0.97
 
 
-def test_slice_timing_without_a_start_time_is_noted(tmp_path):
-    assert "StartTime" in timing(tmp_path, '{"RepetitionTime": 2, "SliceTiming": [0, 1]}').notes[0]
+@pytest.mark.parametrize(
+    ("more", "middle"),
+    [
+        ('"SliceTimingCorrected": false', 1),
+        ('"SliceTiming": [0, 1.5, 0.5, 1]', 0.75),
+        ('"SliceTiming": [0, 1500, 500]', 1),
+        ('"DelayTime": 0.8', 0.6),
+    ],
+)
+def test_without_a_start_time_a_volume_is_modelled_at_its_middle(tmp_path, more, middle):
+    read = timing(tmp_path, f'{{"RepetitionTime": 2, {more}}}')
+    assert read.start_time == pytest.approx(middle)
+    assert "no StartTime" in read.notes[0]
+    assert f"the middle of its acquisition, {middle:g} s in" in read.notes[0]
 
 
 @pytest.mark.parametrize(

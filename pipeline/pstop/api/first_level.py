@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pstop.analyses.first_level.fit import STATS, Maps, fit_series
+from pstop.analyses.first_level.maths.courses import COURSE_TIMES, time_courses
 from pstop.analyses.first_level.maths.design import Designs, RunFrame, build_designs, trial_duration
 from pstop.api.trial_tables import as_numbers, checked_trials
 from pstop.common.allocation import available_resources
@@ -48,6 +49,19 @@ class FirstLevelResult:
             if word not in choices:
                 raise InputError(f"There is no {word!r} map. {suggest(word, choices)}")
         return self._maps.space.as_image(self._maps.map(contrast, stat))
+
+    def time_courses(self, roi: Source) -> pd.DataFrame:
+        """The mean response to one isolated trial, in percent signal change, within a mask.
+
+        Rows are seconds since the trial's onset. The columns are `go`, `stopSuccess`, `stopError`
+        and `stopMinusGo`, and hold NaN where there are too few trials.
+        """
+        maps = self._maps
+        inside = (maps.space.read_map(roi, "The ROI") > 0).T[maps.mask.T]
+        if not inside.any():
+            raise InputError("The ROI lies outside the fit's mask. Give one that overlaps it.")
+        courses = time_courses(maps.courses[inside].mean(axis=0, dtype=float))
+        return pd.DataFrame(courses, index=pd.Index(COURSE_TIMES, name="time"))
 
 
 def fit_first_level(

@@ -10,11 +10,13 @@ _STEP = 0.1
 _SIGNAL_DECAY, _FLOW_FEEDBACK, _TRANSIT_TIME = 0.65, 0.41, 0.98
 _STIFFNESS, _EXTRACTION, _RESTING_VOLUME = 0.32, 0.34, 0.02
 _MIN_FLOW = 0.05  # the model has no meaning once flow stops
-MAX_PEAK = 3.0  # percent; the response saturates not far above
 
 
 def balloon_response(onsets: Floats, peaks: Floats, duration: float, times: Floats) -> Floats:
-    """Percent signal change at `times`, for trials that alone would reach the heights `peaks`."""
+    """Percent signal change at `times`, for trials that alone would reach the heights `peaks`.
+
+    The response saturates, so peaks are held within about -0.8 and 3.8%.
+    """
     duration = max(duration, _STEP)
     drives, reached = _calibration(duration)
     edges = np.arange(min(onsets.min(initial=0), times.min()), times.max() + 2 * _STEP, _STEP)

@@ -11,6 +11,7 @@ from pstop.study.study import Run
 
 MAX_SIDECAR_MEGABYTES = 20
 MAX_REPETITION_TIME = 30.0
+MIDDLE_OF_ACQUISITION = "each volume is modelled at the middle of its acquisition"
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def _middle_of_acquisition(values: dict[str, Any], repetition_time: float) -> fl
 
 
 def _assumed_start(values: dict[str, Any], middle: float) -> str:
-    modelled = f"each volume is modelled at the middle of its acquisition, {middle:g} s in"
+    modelled = f"{MIDDLE_OF_ACQUISITION}, {middle:g} s in"
     # Before 20.2.4, fMRIPrep corrected slice timing wherever it could, and did not record it.
     if values.get("SliceTimingCorrected", "SliceTiming" in values):
         return (

@@ -53,6 +53,10 @@ class VisitOutputs:
         return self.folder / f"{self.map_stem}_mask{map_extension(self.space)}"
 
     @property
+    def courses(self) -> Path:
+        return self.folder / f"{self.map_stem}_timecourses.npy"
+
+    @property
     def quality_page(self) -> Path:
         return self.pages_folder / f"{self.stem}_quality.html"
 

@@ -69,5 +69,8 @@ class FitSummary(Summary):
     mean_fd: float | None = None
     noise: NoiseSummary | None = None
     region_noise: NoiseSummary | None = None  # of the mean signal in 6 mm spheres
+    # By slope, what each brain of the battery leaves in it. As text, the many numbers stay small.
+    leaks: dict[str, str] = {}
+    peak_errors: dict[str, float] = {}  # by time course: the battery's worst, as a share
     notes: tuple[str, ...] = ()
     exclusions: tuple[Exclusion, ...] = ()

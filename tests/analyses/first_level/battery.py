@@ -19,7 +19,6 @@ NOISE_SD, AR, MA = 0.3, 0.6, -0.3
 SLICE_TIMES = (-1, 0, 1)  # seconds from the modelled time
 CASES = pd.MultiIndex.from_product([BRAINS, SLICE_TIMES], names=["brain", "slice"])
 OWN_MODULATORS = {"expected_ssd": "expectedSsd", "previous_stop": "previousStop"}
-TWO_DERIVATIVES = {"hrf_basis": ("time", "dispersion")}
 
 
 def papers_scans(count):

@@ -11,6 +11,7 @@ from pstop.learners.beliefs import add_beliefs
 from pstop.learners.settings import LearnerSettings
 
 STOPS = ["stop_success", "stop_error"]
+TWO_DERIVATIVES = {"hrf_basis": ("time", "dispersion")}
 
 
 def make_trials(rng, n_runs=1, n_trials=110, gap=2.0, jitter=1.0):

@@ -10,6 +10,7 @@ from scipy import linalg, stats
 from pstop.analyses.first_level.maths.glm import Glm, contrast_variances, t_to_z
 from pstop.analyses.first_level.maths.noise import N_LAGS, Candidates, Whitener, _residual_transfer
 from tests.analyses.first_level.helpers import (
+    TWO_DERIVATIVES,
     as_bold,
     designs_for,
     fit,
@@ -45,7 +46,7 @@ def participant():
 
 def test_each_voxel_equals_textbook_gls_with_its_noise_model(participant):
     trials, runs, series = participant
-    designs = designs_for(trials, runs)
+    designs = designs_for(trials, runs, **TWO_DERIVATIVES)
     glm = Glm(designs.models)
     estimates, percent = glm.fit(series), percent_change(series, runs)
     for design in designs.models:
@@ -69,13 +70,51 @@ def test_each_voxel_equals_textbook_gls_with_its_noise_model(participant):
                 assert unit_variances[name] * scale == pytest.approx(variance, rel=1e-6)
 
 
+def test_guarded_slopes_equal_the_textbook_mixed_model(participant):
+    trials, runs, series = participant
+    designs = designs_for(trials, runs)
+    glm = Glm(designs.models)
+    estimates, percent = glm.fit(series), percent_change(series, runs)
+    for design in designs.models:
+        table, kept = dense(design)
+
+        def noise(ar, ma, kept=kept):
+            blocks = (arma_correlation(ar, ma, len(run.censored)) for run in runs)
+            return linalg.block_diag(*blocks)[kept][:, kept]
+
+        fixed = ~table.columns.isin(np.array(design.regressors)[design.is_derivative])
+        x, z = table.to_numpy()[:, fixed], design.shape_columns[kept]
+        precision = np.linalg.inv(noise(0.6, -0.3) + z @ z.T)
+        solver = np.linalg.solve(x.T @ precision @ x, x.T @ precision)
+        for name in design.guarded:
+            weights = np.pad(design.contrasts[name], (0, len(fixed) - len(design.regressors)))
+            estimator, row = weights[fixed] @ solver, glm.contrasts.index(name)
+            # The reference noise is ARMA(0.6, -0.3) to two digits.
+            errors = estimates.variance[row] ** 0.5
+            differences = estimates.effect[row] - estimator @ percent[kept]
+            assert np.abs(differences / errors).max() < 0.01
+            variance = estimator @ noise(0.8, 0.1) @ estimator
+            assert contrast_variances(design, 0.8, 0.1)[name] == pytest.approx(variance, rel=0.005)
+
+
+def test_trial_types_do_not_pay_for_the_guard(participant):
+    trials, runs, _ = participant
+    for design, plain in zip(
+        *(designs_for(trials, runs, **s).models for s in ({}, TWO_DERIVATIVES)), strict=True
+    ):
+        guarded, unguarded = contrast_variances(design), contrast_variances(plain)
+        assert all(guarded[name] == pytest.approx(unguarded[name]) for name in design.unguarded)
+    assert "stopMinusGo" in designs_for(trials, runs).models[0].unguarded
+
+
 def test_ols_agrees_with_nilearn(participant):
     from nilearn.glm import compute_contrast
     from nilearn.glm.first_level import run_glm
 
     trials, runs, series = participant
-    ours = {s: fit(trials, runs, series, stat=s, noise="ols") for s in ("effect", "variance", "z")}
-    for design in designs_for(trials, runs).models:
+    settings = TWO_DERIVATIVES | {"noise": "ols"}
+    ours = {s: fit(trials, runs, series, stat=s, **settings) for s in ("effect", "variance", "z")}
+    for design in designs_for(trials, runs, **settings).models:
         table, kept = dense(design)
         results = run_glm(percent_change(series, runs)[kept], table.to_numpy(), "ols")
         for name, weights in design.contrasts.items():
@@ -146,7 +185,7 @@ def test_false_positives_on_autocorrelated_noise(design, lengths, tr, kind):
     z = fit(trials, runs, as_bold(make_noise(rng, kind, runs, 4000), runs, rng), stat="z")
     rate = share_significant(list(z.values()))
     print(f"false positives: {rate:.3f}")
-    assert 0.04 < rate < 0.065
+    assert 0.045 < rate < 0.055
 
 
 def test_false_positives_on_real_noise(shared_data):
@@ -157,7 +196,7 @@ def test_false_positives_on_real_noise(shared_data):
         runs = make_runs(rng, [121], 2.5, motion=[motion])
         z += fit(make_trials(rng, 1, 90), runs, bold[bold.min(axis=3) > 0].T, stat="z").values()
     print(f"false positives: {share_significant(z):.3f}")
-    assert 0.04 < share_significant(z) < 0.065
+    assert 0.045 < share_significant(z) < 0.055
 
 
 def test_a_noisy_run_that_holds_all_stop_errors_keeps_the_error_rate():

@@ -40,6 +40,17 @@ def test_planted_effects_come_back(design, lengths, tr, start, duration):
     assert [effects["upe"][1], effects["spe"][1]] == pytest.approx([1.5, -0.8], rel=0.01)
 
 
+def test_the_papers_design_gives_trial_types_at_the_mean_p_stop():
+    rng = np.random.default_rng(4)
+    trials, runs = make_trials(rng), make_runs(rng, [184])
+    centred = trials.p_stop - trials.p_stop[trials.outcome != "go_error"].mean()
+    heights = 0.5 + centred * trials.outcome.map({"go": 8, "stop_success": -8, "stop_error": -8})
+    series = as_bold(response(trials, heights.fillna(0.5), runs), runs, rng)
+    effects = fit(trials, runs, series, design="papers", hrf_basis=())
+    levels = [effects[name][0] for name in ("go", "stopError", "stopMinusGo", "pstopStopMinusGo")]
+    assert levels == pytest.approx([0.5, 0.5, 0, -16], abs=0.01, rel=0.01)
+
+
 def late_voxel(seed, schedule, lengths, **settings):
     rng = np.random.default_rng(seed)
     trials, runs = make_trials(rng, **schedule), make_runs(rng, lengths)
@@ -68,7 +79,7 @@ def test_the_undershoot_basis_absorbs_a_missing_undershoot():
     trials, runs = make_trials(rng), make_runs(rng, [184])
     percent = response(trials, 0.3 + 0.5 * trials.outcome.isin(STOPS), runs, 0, undershoot=0)
     series = as_bold(percent, runs, rng)
-    plain = fit(trials, runs, series, 0)
+    plain = fit(trials, runs, series, 0, hrf_basis=("time", "dispersion"))
     wider = fit(trials, runs, series, 0, hrf_basis=("time", "dispersion", "undershoot"))
     assert abs(wider["pstop"][0]) < 0.02 < abs(plain["pstop"][0])
 

@@ -10,7 +10,7 @@ from pstop.study.study import Visit
 _BRAIN_SHARE = 0.3  # of the voxels in a template's box; adult masks hold about 0.22
 _INTERPRETER_BYTES = 200e6
 _BYTES_PER_SECOND = 120e6  # of inflated image, on one unhurried core
-_N_MAPS = 39
+_N_MAPS = 39 + 17  # the time courses take the room of 17 maps
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pstop.analyses.first_level.cost import chunk_width, working_bytes
+from pstop.analyses.first_level.maths.courses import N_STORED
 from pstop.analyses.first_level.maths.design import Designs
 from pstop.analyses.first_level.maths.glm import Glm
 from pstop.analyses.first_level.series_store import SeriesStore, open_store
@@ -37,6 +38,7 @@ class Maps:
     contrasts: tuple[str, ...]
     noise: NDArray[np.float32]  # (3, voxels of the mask): SD in percent, ar, ma
     region_noise: NDArray[np.float32]  # the same for the mean signal of some 6 mm spheres
+    courses: NDArray[np.floating]  # (voxels in the order of `mask.T`, N_STORED)
     _voxels: NDArray[np.intp]
     _values: NDArray[np.float32]  # (stats, contrasts, voxels)
 
@@ -73,7 +75,9 @@ def fit_series(
         glm = pool.submit(Glm, designs.models, settings.noise)
         _read_series(sources, extract, series, pool, resources.n_cpus, progress)
         balanced = glm.result().balanced(_sample(series, len(voxels)))
-        values, noise, valid = _fit_chunks(balanced, series, shape, pool, progress)
+        # Half precision is ample for percentages, but other units may lie outside its range.
+        courses = np.empty((shape[1], N_STORED), np.float16 if space.has_baseline else np.float32)
+        values, noise, valid = _fit_chunks(balanced, series, shape, courses, pool, progress)
     noise, region_noise = np.split(noise, [len(voxels)], axis=1)
     valid, valid_regions = np.split(valid, [len(voxels)])
     if valid.mean() < 0.5:
@@ -84,7 +88,8 @@ def fit_series(
         )
     mask[np.unravel_index(voxels[~valid], mask.shape, order="F")] = False
     noises = noise[:, valid], region_noise[:, valid_regions]
-    return Maps(space, mask, designs.contrasts, *noises, voxels, values[..., : len(voxels)])
+    courses, values = courses[: len(voxels)][valid], values[..., : len(voxels)]
+    return Maps(space, mask, designs.contrasts, *noises, courses, voxels, values)
 
 
 def _acquired(sources: Sequence[Series], brain: Flags) -> Flags:
@@ -165,9 +170,11 @@ def _fit_chunks(
     glm: Glm,
     series: SeriesStore,
     shape: tuple[int, int],
+    courses: NDArray[np.floating],
     pool: ThreadPoolExecutor,
     progress: Progress,
 ) -> tuple[NDArray[np.float32], NDArray[np.float32], Flags]:
+    """The stats of the contrasts, the noise, and which voxels are valid. Fills `courses` too."""
     n_volumes, n_voxels = shape
     values = np.empty((len(STATS), len(glm.contrasts), n_voxels), np.float32)
     noise, valid = np.empty((3, n_voxels), np.float32), np.empty(n_voxels, bool)
@@ -179,6 +186,7 @@ def _fit_chunks(
         for stat, target in zip(STATS, values, strict=True):
             target[:, chunk] = getattr(estimates, stat)
         noise[:, chunk], valid[chunk] = estimates.noise, estimates.valid
+        courses[chunk] = estimates.courses.T
 
     for done, _ in enumerate(pool.map(fit, chunks), start=1):
         progress("Fitting", done, len(chunks))

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from pstop.analyses.first_level.fit import STATS, Maps, fit_series
 from pstop.analyses.first_level.maths.design import Designs
+from pstop.analyses.first_level.maths.leaks import BatteryCheck, check_designs
 from pstop.analyses.first_level.run_inputs import FitPlan, ScannedRun, mean_displacement, plan_fit
+from pstop.analyses.first_level.stored import encode_courses, encode_leaks
 from pstop.common.results import read_result
 from pstop.common.threads import worker_threads
 from pstop.common.writer import Writer
@@ -72,6 +74,7 @@ def _write_maps(job: Job, maps: Maps, outputs: VisitOutputs) -> None:
     with worker_threads(job.resources) as pool:
         list(pool.map(write, product(maps.contrasts, STATS)))
     job.writer.write_bytes(outputs.mask, maps.space.encode_map(maps.mask))
+    job.writer.write_bytes(outputs.courses, encode_courses(maps.courses))
 
 
 def _write_designs(writer: Writer, designs: Designs, outputs: VisitOutputs) -> None:
@@ -95,6 +98,7 @@ def _motion_table(runs: tuple[ScannedRun, ...]) -> pd.DataFrame:
 
 def _summarise(plan: FitPlan, maps: Maps | None) -> FitSummary:
     models = plan.designs.models if plan.designs else ()
+    battery = check_designs(plan.designs) if plan.designs and maps else BatteryCheck({}, {})
     return FitSummary(
         contrasts=maps.contrasts if maps else (),
         runs=tuple(run.summary for run in plan.runs),
@@ -104,6 +108,8 @@ def _summarise(plan: FitPlan, maps: Maps | None) -> FitSummary:
         mean_fd=mean_displacement(plan.runs or plan.rejected),
         noise=_typical(maps.noise) if maps else None,
         region_noise=_typical(maps.region_noise) if maps else None,
+        leaks={name: encode_leaks(values) for name, values in battery.leaks.items()},
+        peak_errors={name: round(error, 3) for name, error in battery.peak_errors.items()},
         notes=plan.notes,
         exclusions=plan.exclusions,
     )

@@ -46,6 +46,7 @@ FIT = Stage(
     settings=("confounds", "first_level", "exclude.max_censored"),
     after=(TRIALS,),
     per_visit=True,
+    results_version=2,
 )
 EXCLUSIONS = Stage(
     "exclusions",

@@ -9,7 +9,7 @@ from pstop.report.blocks import Block, Paragraph, Section
 from pstop.report.page import Points
 from pstop.report.sources import ReportData
 from pstop.report.text import listed, spanned
-from pstop.study.metadata import read_json
+from pstop.study.metadata import MIDDLE_OF_ACQUISITION, read_json
 from pstop.study.provenance import pstop_version
 from pstop.study.settings import ConfoundSettings, ExcludeSettings
 from pstop.study.summaries import FitSummary, RunSummary
@@ -95,6 +95,8 @@ def _images(sample: ReportData, fits: list[FitSummary], runs: list[RunSummary]) 
     if any(run.start_time for run in runs):
         start = spanned(run.start_time for run in runs)
         yield f"Each volume was modelled at {start} s after the start of its acquisition."
+        if any(MIDDLE_OF_ACQUISITION in note for fit in fits for note in fit.notes):
+            yield "Where no slice-timing reference was recorded, that was its middle."
     fwhm = sample.study.settings.first_level.smoothing_fwhm
     smoothed = f"smoothed within the brain mask by a Gaussian of {fwhm:g} mm FWHM"
     yield f"Images were {smoothed if fwhm else 'not smoothed'}."
@@ -133,11 +135,20 @@ def _models(settings: FirstLevelSettings, fits: list[FitSummary]) -> Iterator[st
     )
     duration = spanned((fit.duration or 0 for fit in fits), "{:.3g}")
     shape = "impulses" if duration == "0" else f"boxcars of {duration} s"
-    extra = listed(_BASIS_NAMES[name] for name in settings.hrf_basis)
+    extra = listed(_BASIS_NAMES[name] for name in settings.derivatives)
     yield (
         f"Trials were {shape}, convolved with SPM's double-gamma haemodynamic response"
         + (f"; the event regressors also had {extra}." if extra else ".")
     )
+    if settings.is_guarded:
+        yield (
+            "So that a response of another shape would not be read as a slope, slopes were "
+            "estimated with random effects in place of those derivatives: the principal components "
+            "of a broad family of response shapes for each trial type, linear trends of the go and "
+            "stop responses over each run, and activity that grew or lasted with response time "
+            "and stop-signal delay. Their prior variances were fixed, and all voxels shared the "
+            "resulting linear estimator."
+        )
 
 
 def _nuisance(
@@ -178,8 +189,9 @@ def _estimation(settings: FirstLevelSettings, fits: list[FitSummary]) -> Iterato
     start = "Runs shared the task effects in one fit" if pooled else "The models were fitted"
     yield f"{start} by {method}."
     yield (
-        "Effects are in percent signal change: the peak response to one isolated trial, relative "
-        "to the voxel's mean. Slopes are per unit of the modulator. A contrast needed at least "
+        "Effects are weights of the canonical response to one isolated trial, scaled to a peak "
+        "of 1, in percent of the voxel's mean; they understate the peak of a response of another "
+        "shape. Slopes are per unit of the modulator. A contrast needed at least "
         f"{settings.min_trials} trials of each type that it uses."
     )
     for name, weights in settings.contrasts.items():

@@ -1,0 +1,92 @@
+"""What a fit keeps beside its maps: the response's time courses, and the battery's leaks."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pstop.analyses.first_level.maths.courses import COURSES, N_STORED
+from pstop.analyses.first_level.maths.leaks import largest_leak
+from pstop.common.arrays import Floats
+from pstop.spaces.base import Indices, Space
+from pstop.study.outputs import VisitOutputs
+from pstop.study.summaries import FitSummary
+
+MAX_PEAK_ERROR = 0.15
+
+
+def encode_courses(courses: NDArray[np.floating]) -> bytes:
+    """A NumPy file with a row for each element of the fit's mask, first axis fastest."""
+    content = io.BytesIO()
+    np.save(content, courses)
+    return content.getvalue()
+
+
+def mean_courses(outputs: VisitOutputs, space: Space, regions: Sequence[Indices]) -> Floats:
+    """One participant's stored time courses, averaged over each region.
+
+    Parameters
+    ----------
+    outputs : VisitOutputs
+        Of a fit whose summary has `peak_errors`. Fits by pstop 0.1.0 have no courses.
+    regions : sequence of arrays
+        Each region's positions in the flattened map, as in `Roi.members`.
+
+    Returns
+    -------
+    (regions, 33) array
+        For `time_courses`. A row is NaN where the participant's mask misses the region.
+    """
+    own = space.of_map(outputs.mask, str(outputs.mask), space.name)
+    mask = own.read_map(outputs.mask) > 0
+    numbers = np.zeros(own.shape, np.float32)
+    numbers.T[mask.T] = np.arange(1, mask.sum() + 1)
+    # Reading it as a map puts the participant's elements in the order of the group's.
+    rows = np.nan_to_num(space.read_map(own.as_image(numbers))).ravel()
+    stored = np.load(outputs.courses, mmap_mode="r")
+    means = np.full((len(regions), N_STORED), np.nan)
+    for mean, members in zip(means, regions, strict=True):
+        covered = rows[members][rows[members] > 0].astype(np.intp) - 1
+        if len(covered):
+            mean[:] = stored[covered].mean(axis=0, dtype=float)
+    return means
+
+
+def unidentified_courses(fits: Sequence[FitSummary]) -> dict[str, str]:
+    """The courses that a typical participant's design cannot identify, and why."""
+    reasons = {}
+    for name in COURSES:
+        errors = [fit.peak_errors[name] for fit in fits if name in fit.peak_errors]
+        if errors and (typical := np.median(errors)) > MAX_PEAK_ERROR:
+            reasons[name] = (
+                "the timing of the trials does not identify its shape, so its peak may be out by "
+                f"{typical:.0%}"
+            )
+    return reasons
+
+
+def encode_leaks(leaks: Floats) -> str:
+    return " ".join(f"{value:.3g}" for value in leaks.tolist())
+
+
+def leak_bound(
+    fits: Sequence[FitSummary], contrast: str, stop_response: float, go_response: float
+) -> float | None:
+    """The largest group mean of a slope that a brain of the battery leaves without learning.
+
+    Parameters
+    ----------
+    fits : sequence of FitSummary
+        The participants of the test. Those without the contrast are passed over.
+    stop_response, go_response : float
+        The region's signed peak responses, from its time courses. For a difference between
+        groups, whose shapes may differ, add the bounds of the groups.
+
+    Returns
+    -------
+    float or None
+        In the slope's units. None for a trial-type contrast, and for fits by pstop 0.1.0.
+    """
+    leaks = [np.array(fit.leaks[contrast].split(), float) for fit in fits if contrast in fit.leaks]
+    return largest_leak(leaks, stop_response, go_response) if leaks else None
