@@ -34,9 +34,6 @@ STAGES = {stage.name: stage for stage in VISIT_STAGES + GROUP_STAGES if stage !=
 FOLDER = Path(__file__).with_name("pinned")
 TOLERANCE = 2e-4  # other processors round float32 differently
 _MORE_SETTINGS = """
-[first_level]
-hrf_basis = ["time", "dispersion"]
-
 [predict]
 outcome = "relapse"
 folds = 2

@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import nibabel as nib
+import numpy as np
 import pytest
 
 from pstop.workflows.engine.stages import FIT
@@ -62,6 +64,16 @@ def test_no_level_replaces_what_archived_maps_rest_on(old, monkeypatch, capfd, l
     assert run(*command(old, level, "learner.alpha = 0.5")) == 2
     assert "learner.alpha" in capfd.readouterr().err
     assert participants(old) == before
+
+
+def test_settings_that_name_the_released_basis_give_the_released_maps(old):
+    paths = sorted(old.glob("out/sub-01/*_statmap.nii.gz"))
+    released = [nib.load(path).get_fdata() for path in paths]
+    basis = 'first_level.hrf_basis = ["time", "dispersion"]'
+    assert "sub-01 fit" in remade(*command(old, "participant", basis), "--participant-label", "01")
+    assert len(paths) == 39
+    for path, values in zip(paths, released, strict=True):
+        np.testing.assert_allclose(nib.load(path).get_fdata(), values, rtol=1e-3, atol=1e-3)
 
 
 def test_a_new_key_or_default_counts_only_if_the_user_set_it(old, monkeypatch):

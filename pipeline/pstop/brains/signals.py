@@ -30,9 +30,9 @@ def battery_signal(brain: str, trials: pd.DataFrame, times: Floats) -> Floats:
 
 
 def brain_signal(
-    brain: str, trials: pd.DataFrame, peaks: Floats, duration: float, times: Floats
+    brain: str | Shape, trials: pd.DataFrame, peaks: Floats, duration: float, times: Floats
 ) -> Floats:
-    """One run's signal in one of `BRAINS`.
+    """One run's signal in one of `BRAINS`, or in a brain that differs only by its shape.
 
     Parameters
     ----------
@@ -56,10 +56,12 @@ def brain_signal(
     if brain == "time_on_task":
         return convolve_trials(onsets, peaks, ACTIVITY, times, lasting=_time_on_task(trials))
     if brain == "habituation":
-        peaks = peaks * (1 - _HABITUATION * np.interp(onsets, onsets[[0, -1]], [0, 1]))
+        elapsed = onsets - onsets[:1]
+        peaks = peaks * (1 - _HABITUATION * elapsed / elapsed.max(initial=_STEP))
     if brain == "adaptation":
         peaks = peaks * _recovered(trials)
-    return convolve_trials(onsets, peaks, duration, times, SHAPES.get(brain, SHAPES["spm"]))
+    shape = SHAPES.get(brain, SHAPES["spm"]) if isinstance(brain, str) else brain
+    return convolve_trials(onsets, peaks, duration, times, shape)
 
 
 def convolve_trials(

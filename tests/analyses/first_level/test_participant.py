@@ -69,7 +69,7 @@ def test_the_simulators_effects_come_back_within_three_percent(tmp_path, timing)
     planted = everywhere | {"go": 0.3, "stop_success": 0.7, "stop_error": 1, "upe": 1, "spe": -0.5}
     bids = tiny_study(
         tmp_path / "bids", participants=1, groups=[], dtype="float32", noise=NO_NOISE,
-        effects={"all": planted}, **timing,
+        effects={"all": planted}, brain="spm", **timing,
     )  # fmt: skip
     outputs = run_step(bids)
     mask = nib.load(outputs.mask).get_fdata() > 0

@@ -52,6 +52,7 @@ def test_the_first_level_recovers_the_written_truth(tmp_path, repetition_time, s
         repetition_time=repetition_time,
         start_time=start_time,
         dtype="float32",
+        brain="spm",
         noise=NO_NOISE | {"motion": 1},
         effects={"all": {"center": (0, 0, 0), "radius": 200, **sizes}},
     )

@@ -8,15 +8,16 @@ from statsmodels.tsa.arima_process import arma_acf
 
 from pstop.analyses.simulation.maths.bold import Phantom, simulate_bold
 from pstop.analyses.simulation.maths.motion import simulate_motion
-from pstop.analyses.simulation.maths.responses import PlantedResponse, convolve_trials
+from pstop.analyses.simulation.maths.responses import PlantedResponse
 from pstop.analyses.simulation.settings import EffectSettings, NoiseSettings
+from pstop.brains.signals import convolve_trials
 
 
 def percent_signal(noise, n_volumes=300, shape=(12, 13, 14), voxel_size=2):
     phantom = Phantom(np.full(shape, 500, np.float32), np.empty((0, *shape), "f4"), voxel_size)
     still = np.zeros((n_volumes, 6))
     rng = np.random.default_rng(0)
-    chunks = simulate_bold(phantom, np.empty((n_volumes, 0)), still, noise, rng)
+    chunks = simulate_bold(phantom, np.empty((1, n_volumes, 0)), still, noise, rng)
     return np.concatenate(list(chunks)) / 5 - 100
 
 
@@ -39,7 +40,7 @@ def test_planted_slopes_are_those_of_the_prediction_errors(p_stop, spe, upe):
     outcomes = np.where(is_stop, "stop_success", "go")
     trials = pd.DataFrame({"onset": 50.0 * np.arange(4), "outcome": outcomes, "p_stop": p})
     effect = EffectSettings(center=(0, 0, 0), p_stop=p_stop, spe=spe, upe=upe)
-    response = PlantedResponse.of(effect, 1, trials)
+    response = PlantedResponse.of(effect, 1, trials, "spm")
     peaks = response.time_course(trials, 0, trials["onset"].to_numpy() + 5)
     expected = p_stop * p + spe * (is_stop - p) + upe * abs(is_stop - p)
     np.testing.assert_allclose(np.diff(peaks)[::2], np.diff(expected)[::2], atol=1e-3)

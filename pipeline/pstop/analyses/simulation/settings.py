@@ -54,6 +54,10 @@ Amplitude = Annotated[float, Field(ge=-50, le=50)]
 Gain = Annotated[float, Field(ge=-10, le=10)]
 Coefficient = Annotated[float, Field(gt=-1, lt=1)]
 Label = Annotated[str, Field(pattern=r"^[A-Za-z0-9]+$")]
+Brain = Literal[
+    "varied", "spm", "early", "late", "glover", "fast", "narrow", "deep", "no_undershoot", "broad",
+    "slow", "abrupt", "balloon", "time_on_task", "habituation", "adaptation",
+]  # fmt: skip
 Name = Annotated[str, Field(pattern=r"^[^\t\r\n]+$")]
 
 
@@ -81,6 +85,7 @@ class EffectSettings(Section):
     spe: Amplitude = 0
     upe: Amplitude = 0
     stop_error_upe: Amplitude = 0
+    brain: Brain | None = None  # None follows simulate.brain
     latency: Annotated[float, Field(ge=-5, le=5)] = 0
     group_gains: Annotated[tuple[Gain, ...], Field(min_length=1)] = (1,)
     outcome_gain: Gain = 0
@@ -108,9 +113,11 @@ class SimulateSettings(Section):
     sessions: Annotated[tuple[Label, ...], Field(max_length=20)] = ()
     model: Literal["race", "policy"] = "race"
     delays: Literal["fixed", "staircase"] = "fixed"
+    brain: Brain = "varied"
     voxel_size: Annotated[float, Field(ge=2, le=40)] = 4
     repetition_time: Annotated[float, Field(ge=0.1, le=10)] = 2
     start_time: Annotated[float, Field(ge=0, le=10)] = 0
+    slice_timing: Literal["corrected", "ascending", "interleaved"] = "corrected"
     volumes: Annotated[int, Field(ge=10, le=20_000)] | None = None
     dtype: Literal["float32", "int16"] = "int16"
     background: bool = False
@@ -119,3 +126,12 @@ class SimulateSettings(Section):
     observer: ObserverSettings = Field(default_factory=ObserverSettings)
     noise: NoiseSettings = Field(default_factory=NoiseSettings)
     effects: dict[Label, EffectSettings] = Field(default_factory=_default_effects)
+
+    @model_validator(mode="after")
+    def _has_one_timing(self) -> Self:
+        if self.slice_timing != "corrected" and self.start_time:
+            raise ValueError(
+                "start_time is the time to which slices were corrected; remove it, or set "
+                'slice_timing = "corrected"'
+            )
+        return self

@@ -17,6 +17,7 @@ from pstop.analyses.simulation.records import PREPROCESSED, Records, Scan, rando
 from pstop.analyses.simulation.settings import SimulateSettings
 from pstop.analyses.simulation.source import copy_records
 from pstop.analyses.simulation.truth import plant_responses, with_outcome, write_truth
+from pstop.common.arrays import Floats
 from pstop.common.progress import Progress, no_progress
 from pstop.common.resources import Resources
 from pstop.common.threads import worker_threads
@@ -114,7 +115,11 @@ def _write_scans(
 
     def write(scan: Scan, responses: dict[str, PlantedResponse]) -> None:
         stem = f"{root / PREPROCESSED / scan.stem}_space-{SPACE}"
-        sidecar = {"RepetitionTime": scan.repetition_time, "StartTime": scan.start_time}
+        sidecar: dict[str, object] = {"RepetitionTime": scan.repetition_time}
+        if settings.slice_timing == "corrected":
+            sidecar["StartTime"] = scan.start_time
+        else:
+            sidecar["SliceTimingCorrected"] = False
         writer.write_json(Path(f"{stem}_desc-preproc_bold.json"), sidecar)
         writer.write_bytes(Path(f"{stem}_desc-brain_mask.nii.gz"), mask)
         _write_image(Path(f"{stem}_desc-preproc_bold.nii.gz"), scan, responses, head, settings)
@@ -137,13 +142,24 @@ def _write_image(
     head: Head,
     settings: SimulateSettings,
 ) -> None:
-    times = scan.start_time + scan.repetition_time * np.arange(len(scan.motion), dtype=float)
-    courses = [each.time_course(scan.trials, scan.duration, times) for each in responses.values()]
+    starts = scan.repetition_time * np.arange(len(scan.motion), dtype=float)
+    times = np.add.outer(_slice_times(scan, head, settings), starts)
+    courses = np.zeros((*times.shape, len(responses)))
+    for index, response in enumerate(responses.values()):
+        course = response.time_course(scan.trials, scan.duration, times.ravel())
+        courses[..., index] = course.reshape(times.shape)
     rng = random_stream(settings.seed, "image", scan.stem.name)
-    chunks = simulate_bold(
-        head.phantom, np.reshape(courses, (-1, len(times))).T, scan.motion, settings.noise, rng
-    )
-    write_bold(path, chunks, head, len(times), scan.repetition_time, settings.dtype)
+    chunks = simulate_bold(head.phantom, courses, scan.motion, settings.noise, rng)
+    write_bold(path, chunks, head, len(starts), scan.repetition_time, settings.dtype)
+
+
+def _slice_times(scan: Scan, head: Head, settings: SimulateSettings) -> Floats:
+    """Seconds into a volume, for each axial slice of the phantom or for all of them at once."""
+    if settings.slice_timing == "corrected":
+        return np.array([scan.start_time])
+    slices = np.arange(len(head.phantom.baseline))
+    order = slices if settings.slice_timing == "ascending" else np.r_[slices[::2], slices[1::2]]
+    return scan.repetition_time * np.argsort(order) / len(slices)
 
 
 def _describe(root: Path, records: Records, people: pd.DataFrame) -> None:

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from pstop.analyses.simulation.images import SPACE, Head
-from pstop.analyses.simulation.maths.responses import PlantedResponse
+from pstop.analyses.simulation.maths.responses import PlantedResponse, varied_shape
 from pstop.analyses.simulation.records import Recording, Records, random_stream, with_column
 from pstop.analyses.simulation.settings import EffectSettings, SimulateSettings
+from pstop.brains.shapes import Shape
 from pstop.common.writer import Writer
 from pstop.config.settings import Settings
 from pstop.spaces.volume.nifti import encode_image
@@ -18,7 +19,7 @@ _TRUTH_COLUMNS = {
     "session": "The session, if there is one",
     "effect": "The planted sphere",
     "contrast": "The first-level contrast",
-    "value": "Its true value in the sphere, in percent signal change",
+    "value": "Its true value in the sphere, as a peak in percent signal change",
 }
 
 
@@ -46,10 +47,17 @@ def plant_responses(
         of_group = effect.group_gains[min(groups[person], len(effect.group_gains) - 1)]
         return of_group + effect.outcome_gain * (person in positive) + own
 
+    def brain(name: str, effect: EffectSettings, person: str) -> str | Shape:
+        if (chosen := effect.brain or settings.brain) != "varied":
+            return chosen
+        region = random_stream(settings.seed, "shape", name)
+        return varied_shape(region, random_stream(settings.seed, "shape", name, person))
+
     def plant(recording: Recording) -> dict[str, PlantedResponse]:
+        person, trials = recording.participant_id, recording.trials
         return {
             name: PlantedResponse.of(
-                effect, gain(name, effect, recording.participant_id), recording.trials
+                effect, gain(name, effect, person), trials, brain(name, effect, person)
             )
             for name, effect in settings.effects.items()
         }

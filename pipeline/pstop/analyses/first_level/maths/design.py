@@ -90,7 +90,7 @@ class Design:
     is_derivative: Flags  # (regressors,)
     terms: tuple[Term, ...]
     shape_columns: Floats  # (volumes of all runs, columns of all terms)
-    course_weights: dict[str, Floats]  # by trial type: (KNOTS, regressors)
+    course_weights: dict[str, Floats]  # by trial type that has enough trials: (KNOTS, regressors)
     settings: FirstLevelSettings
 
     @property
@@ -320,7 +320,12 @@ def _course_weights(
     present: Regressors, duration: float, settings: FirstLevelSettings
 ) -> dict[str, Floats]:
     lags, shapes = trial_responses(duration, settings.derivatives)
-    weights = {kind: np.zeros((len(KNOTS), len(present))) for kind in TRIAL_TYPES}
+    kinds = [kind for kind in TRIAL_TYPES if kind in present]
+    weights = {
+        kind: np.zeros((len(KNOTS), len(present)))
+        for kind in kinds
+        if present[kind].n_trials >= settings.min_trials
+    }
     for name, column in present.items():
         if column.outcome in weights:
             heights = np.interp(KNOTS, lags, shapes[column.basis])

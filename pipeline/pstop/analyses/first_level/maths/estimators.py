@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pstop.analyses.first_level.maths.courses import KNOTS, STORED_COURSES
+from pstop.analyses.first_level.maths.courses import KNOTS
 from pstop.analyses.first_level.maths.design import Design, RunFrame, with_rows
 from pstop.analyses.first_level.maths.noise import Candidates, Whitener
 from pstop.analyses.first_level.maths.regressors import TRIAL_TYPES
@@ -72,12 +72,13 @@ class Estimators:
         """(N_STORED, volumes): each trial type's response at `KNOTS`, or NaN if it has none."""
         design, blocks = self._design, []
         for place, kind in enumerate(TRIAL_TYPES):
-            fixed = [self._space.on_basis(row) for row in design.course_weights[kind] * self._fixed]
+            weights = design.course_weights.get(kind, np.zeros((len(KNOTS), 1))) * self._fixed
+            fixed = [self._space.on_basis(row) for row in weights]
             random = [_height_at_knots(term, place) for term in design.terms]
             blocks.append(np.hstack([fixed, *random]))
         scales = [_COURSE_SCALE if term.by_type else 0 for term in design.terms]
         estimators = self._solve(np.vstack(blocks), scales)
-        lacking = [name not in design.contrasts for name in STORED_COURSES]
+        lacking = [kind not in design.course_weights for kind in TRIAL_TYPES]
         estimators[np.repeat(lacking, len(KNOTS))] = np.nan
         return estimators
 

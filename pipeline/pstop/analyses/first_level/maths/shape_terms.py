@@ -25,6 +25,7 @@ _ALL_TRIALS = 4.5, 16
 _STOP_TRIALS = 14.0, 24
 _STOP_OUTCOME = 3.0, 10
 _RARE_OUTCOME = 3.0, 6
+_RARE_SLOPE = 10.0, 1  # per SD of the modulator
 _TREND = 6.0, 1  # over a whole run
 _LATENCY = 4.0, 1  # per second of response time or delay
 _TIME_ON_TASK = 20.0, 8  # per second of activity
@@ -56,6 +57,7 @@ def shape_terms(trials: pd.DataFrame, modulators: tuple[str, ...]) -> list[Term]
     is_stop = np.isin(outcomes, STOP_OUTCOMES)
     terms = [
         *_responses(kinds, is_stop),
+        *_slopes_of_rare_outcomes(trials, kinds, modulators),
         *_trends(trials, is_stop, modulators),
         *_time_on_task(trials, kinds),
     ]
@@ -69,6 +71,18 @@ def _responses(kinds: dict[str, Flags], is_stop: Flags) -> Iterator[Term]:
     yield Term(difference, _scaled(*_STOP_OUTCOME), by_type=(0, -1, 1))
     for outcome in ("go_error", "go_omission", "go_other", "stop_other"):
         yield Term(1.0 * kinds[outcome], _scaled(*_RARE_OUTCOME), by_type=(0, 0, 0))
+
+
+def _slopes_of_rare_outcomes(
+    trials: pd.DataFrame, kinds: dict[str, Flags], modulators: tuple[str, ...]
+) -> Iterator[Term]:
+    """Beliefs hold on go errors too. Taking them to be flat there would shrink the slopes."""
+    of_go = kinds["go_error"] | kinds["go_omission"] | kinds["go_other"]
+    for name in ("p_stop", *modulators):
+        values = trials[name].to_numpy(float)
+        spread = np.sqrt(np.mean(centred(values, np.isfinite(values)) ** 2)) if len(values) else 0
+        for rows in (of_go, kinds["stop_other"]):
+            yield Term(centred(values, rows) / (spread or 1), _scaled(*_RARE_SLOPE))
 
 
 def _trends(trials: pd.DataFrame, is_stop: Flags, modulators: tuple[str, ...]) -> Iterator[Term]:

@@ -51,19 +51,26 @@ def simulate_bold(
     noise: NoiseSettings,
     rng: np.random.Generator,
 ) -> Iterator[Singles]:
-    """A run in chunks of volumes, from (volumes, effects) responses and (volumes, 6) motion."""
+    """A run in chunks of volumes.
+
+    `responses` are (slices, volumes, effects), with one slice if all are taken at once, and
+    `motion` is (volumes, 6).
+    """
     fields = SmoothNoise(phantom, noise.fwhm, rng)
     artefacts = _artefact_courses(motion, noise)
-    courses = np.column_stack([responses, artefacts])
     # With centred courses the baseline is the voxel's mean, which percent signal change refers to.
-    courses = (courses - courses.mean(axis=0)).astype(np.float32)
-    regions = phantom.regions.reshape(-1, phantom.baseline.size)
-    patterns = np.vstack([regions, fields.draw(artefacts.shape[1])])
+    artefacts = (artefacts - artefacts.mean(axis=0)).astype(np.float32)
+    responses = (responses - responses.mean(axis=1, keepdims=True)).astype(np.float32)
+    z, y, x = phantom.baseline.shape
+    regions = phantom.regions.reshape(-1, z, y * x).swapaxes(0, 1)
+    patterns = fields.draw(artefacts.shape[1])
     size = max(4, _CHUNK_VALUES // phantom.baseline.size)
-    chunks = np.split(courses, range(size, len(courses), size))
+    chunks = np.split(np.arange(len(motion)), range(size, len(motion), size))
     one_percent = phantom.baseline.ravel() / 100
     for chunk, percent in zip(chunks, _arma(fields, list(map(len, chunks)), noise), strict=True):
-        percent += chunk @ patterns
+        percent += artefacts[chunk] @ patterns
+        by_slice = percent.reshape(len(chunk), z, y * x).swapaxes(0, 1)
+        by_slice += responses[:, chunk] @ regions
         percent += 100
         percent *= one_percent
         yield percent.reshape(-1, *phantom.baseline.shape)

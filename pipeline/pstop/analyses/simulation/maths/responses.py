@@ -1,16 +1,16 @@
-"""Planted responses, by a plain convolution that shares no code with the first-level design."""
+"""Planted responses: their sizes, their shapes, and the true value of each contrast."""
 
-import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from pstop.analyses.simulation.settings import EffectSettings
+from pstop.brains.shapes import Shape, log_normals
+from pstop.brains.signals import brain_signal
 from pstop.common.arrays import Floats
 
-_STEP = 0.02
-_HRF_SECONDS = 32
 _TYPES = ("go", "stop_success", "stop_error")
 _RESPONDS_AS = {"go_error": "go", "go_other": "go", "stop_other": "stop_success"}
 
@@ -23,9 +23,12 @@ class PlantedResponse:
     slopes: dict[str, float]
     mean_p_stop: float  # where the levels apply
     latency: float
+    brain: str | Shape
 
     @classmethod
-    def of(cls, effect: EffectSettings, gain: float, trials: pd.DataFrame) -> "PlantedResponse":
+    def of(
+        cls, effect: EffectSettings, gain: float, trials: pd.DataFrame, brain: str | Shape
+    ) -> "PlantedResponse":
         # SPE falls with P(stop) on every trial. UPE rises with it on go trials, and falls on stops.
         common = effect.p_stop - effect.spe
         slopes = (
@@ -39,6 +42,7 @@ class PlantedResponse:
             {kind: gain * slope for kind, slope in zip(_TYPES, slopes, strict=True)},
             float(p_stop.mean()) if p_stop.size else 0.0,
             effect.latency,
+            brain,
         )
 
     def time_course(self, trials: pd.DataFrame, duration: float, times: Floats) -> Floats:
@@ -47,7 +51,7 @@ class PlantedResponse:
         levels = np.array([self.levels.get(_RESPONDS_AS.get(kind, kind), 0.0) for kind in kinds])
         slopes = np.array([self.slopes.get(kind, 0.0) for kind in kinds])
         peaks = levels + slopes * (trials["p_stop"].to_numpy() - self.mean_p_stop)
-        return convolve_trials(trials["onset"].to_numpy() + self.latency, peaks, duration, times)
+        return brain_signal(self.brain, trials, peaks, duration, times - self.latency)
 
     def contrasts(self, trials: pd.DataFrame) -> dict[str, float]:
         """The true value of each first-level contrast."""
@@ -71,17 +75,12 @@ class PlantedResponse:
         }
 
 
-def convolve_trials(onsets: Floats, peaks: Floats, duration: float, times: Floats) -> Floats:
-    """The summed responses at `times` to trials that, alone, would reach the heights `peaks`."""
-    lags = np.arange(0, _HRF_SECONDS, _STEP)
-    hrf = np.exp(-lags) * (lags**5 / math.factorial(5) - lags**15 / math.factorial(15) / 6)
-    boxcar = np.ones(max(1, round(duration / _STEP)))
-    response = np.convolve(hrf, boxcar)
-    response /= response.max()
-    # Samples stand for the middle of their steps, so that the boxcar is centred on the trial.
-    lags = _STEP * np.arange(len(response)) + (duration - _STEP * (len(boxcar) - 1)) / 2
-    summed: Floats = np.interp(times[:, None] - onsets, lags, response, left=0, right=0) @ peaks
-    return summed
+def varied_shape(region: np.random.Generator, person: np.random.Generator) -> Shape:
+    """A response that is typical of a region, give or take a person's own differences."""
+    # The peak in seconds, the wait from there to the trough, and the undershoot's depth.
+    typical = region.uniform([4, 6, 0.05], [5.5, 12, 0.3])
+    peak, wait, depth = typical + np.array([0.5, 1, 0.05]) * person.normal(size=3).clip(-2, 2)
+    return partial(log_normals, peak=peak, trough=peak + wait, undershoot=max(depth, 0))
 
 
 def _error_share(trials: pd.DataFrame) -> float:
