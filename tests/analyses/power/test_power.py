@@ -64,7 +64,7 @@ def test_the_needed_sample_is_the_smallest_that_suffices(d, term, estimable):
 
 
 def test_variances_are_those_of_dense_generalised_least_squares():
-    settings = Settings()
+    settings = Settings(first_level={"hrf_basis": ("time", "dispersion")})
     scan = planned_scan(trial_schedule(runs=3), settings, np.random.default_rng(0))
     variances = scan_precision(scan, settings.first_level, 0.6, -0.3).variances
     correlation = linalg.block_diag(*[linalg.toeplitz(arma_acf([1, -0.6], [1, -0.3], 45))] * 3)
