@@ -14,7 +14,7 @@ from pstop.study.outputs import Outputs
 from pstop.study.provenance import loaded_versions, pstop_version
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CommandOutputs(Outputs):
     """Every name starts with the command's, so no result of an analysis can be overwritten."""
 
@@ -43,7 +43,7 @@ def write_results(
     section: Callable[[], Section],
 ) -> Path:
     """Write the tables, the settings, and a page with its figures. Returns the page."""
-    writer, outputs = Writer(), CommandOutputs(out_dir, "", None, command)
+    writer, outputs = Writer(), CommandOutputs(out_dir, "", None, command=command)
     for name, table in tables.items():
         writer.write_table(outputs.table(name), table, columns)
     writer.write_json(outputs.summary("settings"), {**settings, "versions": loaded_versions()})
