@@ -13,16 +13,17 @@ import pandas as pd
 from pstop.analyses.behavior.maths import comparisons, curves, learner_fit, rivals
 from pstop.analyses.behavior.maths.comparisons import Comparison
 from pstop.analyses.behavior.maths.learner_fit import LearnerFit
-from pstop.analyses.behavior.maths.measures import participant_measures
 from pstop.analyses.behavior.maths.mixed_models import MixedModels, fit_mixed_models
 from pstop.analyses.behavior.maths.scans import Scanner
 from pstop.analyses.behavior.settings import BehaviorSettings
+from pstop.analyses.group.design import design_table
 from pstop.api.trial_tables import as_numbers, checked_trials
 from pstop.config.load import validated
 from pstop.errors import InputError, suggest
 from pstop.learners.beliefs import add_beliefs
 from pstop.learners.settings import LearnerSettings
 from pstop.study.levels import ordered_levels
+from pstop.study.performance.measures import participant_measures
 
 Levels = Sequence[str] | None
 
@@ -78,15 +79,47 @@ def compare_groups(
     *,
     group: str,
     levels: Levels = None,
+    covariates: Sequence[str] = (),
     seed: int = 0,
 ) -> Comparison:
-    """`.summary` and `.tests` of these columns of a table that has one row per participant."""
+    """Describe and compare groups.
+
+    Parameters
+    ----------
+    participants : DataFrame
+        One row per participant.
+    columns : sequence of str
+        Numbers get Welch's t and F, and categories a chi-squared or Fisher's test.
+    group : str
+        The column of groups.
+    levels : sequence of str, optional
+        The groups to compare, in order. By default all, sorted.
+    covariates : sequence of str
+        Columns that adjust the tests of numbers. No column is adjusted for itself.
+    seed : int
+        For simulated Fisher tests.
+
+    Returns
+    -------
+    Comparison
+        The frames `summary` and `tests`, in the units of each column.
+    """
     if "participant_id" in participants and participants["participant_id"].duplicated().any():
         raise InputError("A participant_id has several rows. Give one row for each participant.")
     table, found = _with_groups(participants, group, levels)
-    names = [columns] if isinstance(columns, str) else columns
-    values = pd.DataFrame({name: _column(table, name) for name in names})
-    return comparisons.compare_groups(values, table["group"], found, seed)
+    table = table.reset_index(drop=True)
+    values, adjusting = _columns(table, columns), _covariates(table, covariates)
+    return comparisons.compare_groups(values, table["group"], found, seed, adjusting)
+
+
+def _columns(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    names = [names] if isinstance(names, str) else names
+    return pd.DataFrame({name: _column(table, name) for name in names}, table.index)
+
+
+def _covariates(people: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    names = list(_columns(people, names).columns)
+    return design_table(people, names, ())[names]
 
 
 def _with_beliefs(trials: pd.DataFrame, learner: dict[str, object]) -> pd.DataFrame:

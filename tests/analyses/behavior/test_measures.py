@@ -9,10 +9,10 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.oneway import anova_oneway
 
-from pstop.analyses.behavior.maths.history import with_history
 from pstop.api.behavior import behavior_curves, compare_groups, summarize_behavior
 from pstop.api.learning import add_beliefs
 from pstop.errors import InputError
+from pstop.study.performance.history import with_history
 from tests.analyses.behavior.helpers import one_person, simulate
 
 NAN = np.nan
@@ -56,7 +56,8 @@ def test_omissions_count_as_the_slowest_response():
         ([*GO, ("stop_error", 0.4, NAN), ("stop_success", NAN, NAN)], "No stop-signal delays"),
         ([*GO, *STOPS, *[STOPS[0]] * 5], "outside .25 to .75"),
         ([*GO, STOPS[0], ("stop_error", 0.6, 0.2)], "slower than go"),
-        ([*GO, *[(kind, time, delay + 0.4) for kind, time, delay in STOPS]], "not positive"),
+        ([*GO, *[(kind, time, delay + 0.4) for kind, time, delay in STOPS]], "under 50 ms"),
+        ([*GO, *[(kind, time, delay + 0.22) for kind, time, delay in STOPS]], "under 50 ms"),
     ],
 )
 def test_invalid_estimates_are_missing_with_a_reason(rows, reason):

@@ -10,6 +10,7 @@ class BehaviorSummary(Summary):
     n_participants: int
     example: tuple[str, str | None] | None  # the participant and session whose beliefs are drawn
     p_stop_is_plugged_in: bool = False
+    covariates: tuple[str, ...] = ()  # those of group.covariates that could be used
     notes: tuple[str, ...] = ()
 
 
@@ -65,6 +66,11 @@ _GROUP_TESTS = {
     "df": "Degrees of freedom; for F, of the denominator",
     "p": "Two-sided p-value, not corrected for the number of variables",
     "p_holm": "p with Holm's correction for the pairs of groups within this variable",
+    "n": "Participants of the compared groups who enter this test",
+    "eta_squared": "Partial eta squared, for F",
+    "cramers_v": "Cramér's V, for counts",
+    "covariates": "The covariates that the difference and its test are adjusted for",
+    "note": "Why the covariates allow no test",
 }
 _MODEL = {
     "model": "The mixed model; behavior_model_fits.tsv gives its formula",

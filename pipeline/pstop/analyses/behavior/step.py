@@ -5,27 +5,27 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from pstop.analyses.behavior.maths.comparisons import check_group_count, compare_groups
+from pstop.analyses.behavior.characteristics import read_characteristics, without_lone_means
+from pstop.analyses.behavior.maths.comparisons import Comparison, check_group_count, compare_groups
 from pstop.analyses.behavior.maths.curves import behavior_curves
 from pstop.analyses.behavior.maths.fitted_settings import fitted_settings
 from pstop.analyses.behavior.maths.learner_fit import fit_learner
-from pstop.analyses.behavior.maths.measures import COMPARED, inhibition_table, participant_measures
 from pstop.analyses.behavior.maths.mixed_models import fit_mixed_models
 from pstop.analyses.behavior.maths.rivals import compare_learners
 from pstop.analyses.behavior.maths.scans import Scanner
 from pstop.analyses.behavior.outputs import COLUMNS, BehaviorSummary
-from pstop.common.results import read_result
-from pstop.errors import InputError
-from pstop.events.reader import copied_runs
+from pstop.analyses.group.design import design_table
+from pstop.analyses.group.maths.design import DesignError, build_design
 from pstop.learners.beliefs import BELIEF_COLUMNS
 from pstop.learners.sequences import Sequences
 from pstop.learners.settings import LearnerSettings
 from pstop.study.cohort import Cohort, load_cohort
 from pstop.study.job import Job
-from pstop.study.participants import as_covariate, read_participants
+from pstop.study.participants import read_people
+from pstop.study.performance.measures import COMPARED, inhibition_table, participant_measures
+from pstop.study.performance.stored import read_trials
 from pstop.study.study import Visit
 
-_MAX_CATEGORIES = 10  # a column with more is free text or an identifier
 _OBSERVED = (
     "participant_id", "session", "group", "included", "run", "onset", "outcome", "response_time",
     "stop_signal_delay",
@@ -38,12 +38,13 @@ def analyse_behavior(job: Job, visits: Sequence[Visit]) -> None:
     """Measure everyone, and analyse those who are included. Nothing here needs images."""
     cohort = load_cohort(job.study, visits, imaging=False)
     check_group_count(cohort.levels)
-    characteristics, notes = _characteristics(cohort)
-    everyone = _read_trials(job, cohort, visits)
+    characteristics, notes = read_characteristics(cohort)
+    covariates, skipped = _covariates(cohort)
+    everyone = _read_trials(cohort, visits)
     trials = everyone[everyone["included"]].reset_index(drop=True)
     parts = [
-        _performance(cohort, everyone),
-        _comparison(cohort, characteristics, "characteristics", "characteristics_tests"),
+        _performance(cohort, everyone, covariates),
+        _characteristics(cohort, characteristics),
         _models(job, trials, cohort.levels),
         _learners(job, trials, cohort.levels),
     ]
@@ -56,31 +57,40 @@ def analyse_behavior(job: Job, visits: Sequence[Visit]) -> None:
         n_participants=len(cohort.participants),
         example=(first.participant, first.session) if first else None,
         p_stop_is_plugged_in=_is_plugged_in(trials, job.study.settings.learner),
-        notes=tuple(notes),
+        covariates=tuple(covariates.columns),
+        notes=(*notes, *skipped),
     )
     job.writer.write_json(job.study.outputs.summary("behavior"), summary.model_dump(mode="json"))
 
 
-def _read_trials(job: Job, cohort: Cohort, visits: Sequence[Visit]) -> pd.DataFrame:
+def _read_trials(cohort: Cohort, visits: Sequence[Visit]) -> pd.DataFrame:
     """Every visit's trials, the excluded ones too, with `group` and `included`."""
     included = {member.visit.name for members in cohort.members.values() for member in members}
-    tables = [_without_copies(job, visit) for visit in visits]
-    labels = pd.DataFrame(
-        {
-            "participant_id": pd.Series([visit.participant_id for visit in visits], dtype="str"),
-            "session": pd.Series([visit.session for visit in visits], dtype="str"),
-            "included": [visit.name in included for visit in visits],
-        }
-    )
-    labels["group"] = labels["participant_id"].map(_groups(cohort)).astype("str")
-    labels = labels.loc[labels.index.repeat([len(table) for table in tables])]
-    trials = pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
-    return trials.assign(**labels.reset_index(drop=True))
+    trials = read_trials(cohort.study, visits)
+    return trials.assign(
+        included=np.array([visit.name in included for visit in visits])[trials.index.astype(int)],
+        group=trials["participant_id"].map(_groups(cohort)).astype("str"),
+    ).reset_index(drop=True)
 
 
-def _without_copies(job: Job, visit: Visit) -> pd.DataFrame:
-    trials = read_result(job.study.outputs_of(visit).trials)
-    return trials[~trials["run"].isin(list(copied_runs(visit, trials)))]
+def _covariates(cohort: Cohort) -> tuple[pd.DataFrame, list[str]]:
+    """Those of group.covariates that behaviour can be adjusted for, and a note on each other."""
+    people, settings = cohort.participants, cohort.study.settings.group
+    known = [name for name in settings.covariates if name != "mean_fd" or name in people]
+    table = design_table(people, known, settings.categorical)
+    used: list[str] = []
+    notes = []
+    for name in settings.covariates:
+        if name not in known:
+            notes.append(f"Behaviour is not adjusted for {name}, which needs the images.")
+            continue
+        try:
+            build_design(table, cohort.levels, [*used, name])
+        except DesignError as error:
+            notes.append(f"Behaviour is not adjusted for {name}. {error}")
+        else:
+            used.append(name)
+    return table.set_index("participant_id")[used], notes
 
 
 def _is_plugged_in(trials: pd.DataFrame, learner: LearnerSettings) -> bool:
@@ -93,12 +103,12 @@ def _is_plugged_in(trials: pd.DataFrame, learner: LearnerSettings) -> bool:
 
 def _groups(cohort: Cohort) -> pd.Series:
     """The group of everyone in participants.tsv, whether included or not."""
-    listed = read_participants(cohort.study.bids_dir).set_index("participant_id")
+    listed = read_people(cohort.study).set_index("participant_id")
     column = cohort.study.settings.group.column
     return listed.reindex(columns=["group" if column is None else column]).iloc[:, 0]
 
 
-def _performance(cohort: Cohort, everyone: pd.DataFrame) -> Tables:
+def _performance(cohort: Cohort, everyone: pd.DataFrame, covariates: pd.DataFrame) -> Tables:
     if everyone["session"].nunique() > 1:
         yield "behavior_sessions", _measure(everyone, ["participant_id", "session"])
     # An excluded session stays out of the row of a person who has another.
@@ -107,7 +117,9 @@ def _performance(cohort: Cohort, everyone: pd.DataFrame) -> Tables:
     yield "behavior", measures
     yield "behavior_inhibition", inhibition_table(trials)
     compared = measures.set_index("participant_id")[list(COMPARED)].reindex(list(cohort.members))
-    yield from _comparison(cohort, compared, "behavior_groups", "behavior_group_tests")
+    result = _compare(cohort, compared, covariates.reindex(compared.index))
+    yield "behavior_groups", result.summary
+    yield "behavior_group_tests", result.tests
 
 
 def _measure(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:
@@ -115,39 +127,17 @@ def _measure(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     return labels.merge(participant_measures(trials, by), on=by)
 
 
-def _comparison(cohort: Cohort, values: pd.DataFrame, summary: str, tests: str) -> Tables:
-    groups = _groups(cohort).reindex(values.index)
-    result = compare_groups(values, groups, cohort.levels, cohort.study.settings.behavior.seed)
-    yield summary, result.summary
-    yield tests, result.tests
+def _characteristics(cohort: Cohort, values: pd.DataFrame) -> Tables:
+    result = _compare(cohort, values)
+    yield "characteristics", without_lone_means(result.summary)
+    yield "characteristics_tests", result.tests
 
 
-def _characteristics(cohort: Cohort) -> tuple[pd.DataFrame, list[str]]:
-    """The named columns of participants.tsv, or else all that can be summarised; and notes."""
-    people, settings = cohort.participants, cohort.study.settings
-    named = settings.behavior.characteristics
-    others = people.columns.drop(
-        ["participant_id", "group", settings.group.column], errors="ignore"
-    )
-    columns, notes = {}, []
-    for name in others if named is None else named:
-        try:
-            values = (
-                people[name] if name in settings.group.categorical else as_covariate(people, name)
-            )
-        except InputError as error:
-            if named is not None:
-                raise InputError(f"behavior.characteristics: {error}") from None
-            notes.append(f"The participant characteristics leave out {name}. {error}")
-            continue
-        n_values = values.nunique()
-        is_number = pd.api.types.is_numeric_dtype(values)
-        if is_number and n_values == 2 and values.count() > 2:  # a code, such as 0 and 1
-            values = values.map("{:.10g}".format, na_action="ignore").astype("str")
-        is_category = n_values <= _MAX_CATEGORIES and n_values < values.count()
-        if named is not None or (n_values > 1 and (is_number or is_category)):
-            columns[name] = values
-    return pd.DataFrame(columns, people.index).set_axis(people["participant_id"].tolist()), notes
+def _compare(
+    cohort: Cohort, values: pd.DataFrame, covariates: pd.DataFrame | None = None
+) -> Comparison:
+    groups, seed = _groups(cohort).reindex(values.index), cohort.study.settings.behavior.seed
+    return compare_groups(values, groups, cohort.levels, seed, covariates)
 
 
 def _models(job: Job, trials: pd.DataFrame, levels: Sequence[str]) -> Tables:

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from pstop.analyses.group.maths.design import build_design
+from pstop.analyses.behavior.maths.adjustment import covariates_of_measure
+from pstop.analyses.group.maths.design import DesignError, GroupDesign, build_design
 from pstop.analyses.group.maths.estimates import estimate_term
+from pstop.common.arrays import Floats
 from pstop.common.pvalues import holm
 from pstop.errors import InputError
 
@@ -21,11 +23,11 @@ Row = dict[str, Any]
 _SUMMARY_COLUMNS = ["variable", "level", "group", "n", "mean", "sd", "percent"]
 _TEST_COLUMNS = [
     "variable", "comparison", "test", "difference", "lower", "upper", "hedges_g", "statistic",
-    "df_between", "df", "p", "p_holm",
+    "df_between", "df", "p", "p_holm", "n", "eta_squared", "cramers_v", "covariates", "note",
 ]  # fmt: skip
 _ESTIMATES = {
-    "estimate": "difference", "ci_low": "lower", "ci_high": "upper", "effect_size": "hedges_g",
-    "statistic": "statistic", "df": "df", "p": "p",
+    "estimate": "difference", "ci_low": "lower", "ci_high": "upper", "statistic": "statistic",
+    "df": "df", "p": "p",
 }  # fmt: skip
 _SMALLEST_EXPECTED_COUNT = 5  # for the chi-squared distribution to hold
 
@@ -47,17 +49,26 @@ def check_group_count(levels: Sequence[str]) -> None:
 
 
 def compare_groups(
-    values: pd.DataFrame, group: pd.Series, levels: Sequence[str], seed: int = 0
+    values: pd.DataFrame,
+    group: pd.Series,
+    levels: Sequence[str],
+    seed: int = 0,
+    covariates: pd.DataFrame | None = None,
 ) -> Comparison:
-    """Numeric columns get means and Welch's tests; the others get counts and a test of them."""
+    """Numeric columns get means and Welch's tests; the others get counts and a test of them.
+
+    `covariates`, with the rows of `values`, adjust the tests of numbers and not their means.
+    """
     members = {level: (group == level).to_numpy(bool, na_value=False) for level in levels}
+    covariates = values[[]] if covariates is None else covariates
     summary: list[Row] = []
     tests: list[Row] = []
     for name, column in values.items():
         samples = {level: column[chosen].dropna() for level, chosen in members.items()}
         everyone: dict[Any, pd.Series] = {None: column.dropna(), **samples}
         if pd.api.types.is_numeric_dtype(column):
-            described, tested = _means(everyone), _welch_tests(column, group, levels)
+            adjusting = covariates[covariates_of_measure(str(name), covariates.columns)]
+            described, tested = _means(everyone), _welch_tests(column, group, levels, adjusting)
         else:
             described, tested = _counts(everyone), _count_test(samples, seed)
         summary += [{"variable": name, **row} for row in described]
@@ -79,36 +90,53 @@ def _counts(samples: dict[Any, pd.Series]) -> Iterator[Row]:
             yield {"level": value, "group": level, "n": has.sum(), "percent": 100 * has.mean()}
 
 
-def _welch_tests(column: pd.Series, group: pd.Series, levels: Sequence[str]) -> Iterator[Row]:
+def _welch_tests(
+    column: pd.Series, group: pd.Series, levels: Sequence[str], covariates: pd.DataFrame
+) -> Iterator[Row]:
     """Every pair of groups, after one test of them all where there are more than two."""
-    by_group = column.groupby(group)
-    usable = [level for level in levels if by_group.count().get(level, 0) > 1]
-    varies = by_group.max() - by_group.min() > 1e-12 * column.abs().max()
+    if len(levels) < 2:
+        return
+    people = covariates.assign(group=group, participant_id=range(len(column)))
+    people = people[column.notna()].dropna()
+    sizes = people["group"].value_counts().reindex(levels, fill_value=0)
+    usable = tuple(sizes.index[sizes > 1])
+    shared: Row = {"covariates": ", ".join(covariates.columns) or None}
     found: dict[tuple[str, ...], Row] = {}
-    if len(usable) > 1:
-        people = pd.DataFrame({"participant_id": range(len(column)), "group": group.to_numpy()})
-        design = build_design(people, usable)
-        values = column.to_numpy(float)[None, list(map(int, design.ids))]
-        for term in design.terms[1:]:
-            compared = tuple(np.array(usable)[term.weights.any(axis=0)])
-            if varies[list(compared)].sum() >= (len(compared) if term.rank > 1 else 1):
-                result = estimate_term(values, design, term, compiled=False)
-                found[compared] = {name: result[key][0] for key, name in _ESTIMATES.items()}
+    try:
+        if len(usable) > 1:
+            design = build_design(people, usable, list(covariates.columns))
+            found = dict(_estimates(column.to_numpy(float)[list(map(int, design.ids))], design))
+    except DesignError as error:
+        shared["note"] = str(error)
     if len(levels) > 2:
-        omnibus = found.get(tuple(usable), {})
-        row = {"comparison": "all groups", "test": "Welch F"}
-        if omnibus:
-            f = omnibus["statistic"] ** (2 if len(usable) == 2 else 1)
-            row |= {"statistic": f, "df_between": len(usable) - 1}
-            row |= {"df": omnibus["df"], "p": omnibus["p"]}
-        yield row
+        row = {"comparison": "all groups", "test": "Welch F", "n": sizes[list(usable)].sum()}
+        if test := found.get(usable):
+            f = test["statistic"] ** 2 if len(usable) == 2 else test["statistic"]
+            row |= {"statistic": f, "df_between": len(usable) - 1, "df": test["df"], "p": test["p"]}
+            row["eta_squared"] = test.get("eta_squared")
+        yield row | shared
     pairs = [
-        {"comparison": " - ".join(pair), "test": "Welch t"} | found.get(pair, {})
+        {"comparison": " - ".join(pair), "test": "Welch t", "n": sizes[list(pair)].sum()}
+        | found.get(pair, {})
         for pair in combinations(levels, 2)
     ]
     adjusted = holm(np.array([pair.get("p", np.nan) for pair in pairs]))
     for pair, p_holm in zip(pairs, adjusted, strict=True):
-        yield pair | {"p_holm": p_holm}
+        yield pair | shared | {"p_holm": p_holm}
+
+
+def _estimates(values: Floats, design: GroupDesign) -> Iterator[tuple[tuple[str, ...], Row]]:
+    """The groups that each term compares, and its test. Constant values leave nothing to test."""
+    ranges = np.array([np.ptp(values[rows]) for rows in design.groups])
+    varies = ranges > 1e-12 * np.abs(values).max()
+    for term in design.terms:
+        compared = np.flatnonzero(term.weights[:, : len(design.levels)].any(axis=0))
+        is_testable = varies[compared].all() if term.rank > 1 else varies[compared].any()
+        if len(compared) and is_testable and not term.is_mean:
+            result = estimate_term(values[None], design, term, compiled=False)
+            names = _ESTIMATES | {"effect_size": "eta_squared" if term.rank > 1 else "hedges_g"}
+            row = {name: result[key][0] for key, name in names.items()}
+            yield tuple(design.levels[index] for index in compared), row
 
 
 def _count_test(samples: dict[str, pd.Series], seed: int) -> Iterator[Row]:
@@ -116,8 +144,9 @@ def _count_test(samples: dict[str, pd.Series], seed: int) -> Iterator[Row]:
     table = pd.DataFrame(counts).fillna(0).to_numpy(int)
     if min(table.shape) < 2:
         return
-    row = {"comparison": "all groups"}
     chi2 = stats.chi2_contingency(table, correction=False)
+    cramers_v = np.sqrt(chi2.statistic / table.sum() / (min(table.shape) - 1))
+    row = {"comparison": "all groups", "n": table.sum(), "cramers_v": cramers_v}
     if chi2.expected_freq.min() >= _SMALLEST_EXPECTED_COUNT:
         yield row | {
             "test": "Chi-squared",

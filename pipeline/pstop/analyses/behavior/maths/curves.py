@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from pstop.analyses.behavior.maths.history import (
+from pstop.study.performance.history import (
     PATTERNS,
     PREVIOUS_OUTCOMES,
     scored_stop_trials,

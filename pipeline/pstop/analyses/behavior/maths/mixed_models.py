@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pstop.analyses.behavior.maths.history import (
+from pstop.analyses.behavior.maths.mixed_fit import GLMM_MISSING, MixedData, MixedFit, has_glmm
+from pstop.common.arrays import Floats
+from pstop.study.performance.history import (
     PREVIOUS_OUTCOMES,
     scored_stop_trials,
     timed_go_trials,
     with_history,
 )
-from pstop.analyses.behavior.maths.mixed_fit import GLMM_MISSING, MixedData, MixedFit, has_glmm
-from pstop.common.arrays import Floats
 
 MIN_PARTICIPANTS = 3
 # The fall in deviance for which a singular fit keeps its slopes. It is lenient, since dropping a

@@ -1,6 +1,8 @@
 """Figures of behaviour and of the learner's fit."""
 
+import math
 from collections.abc import Sequence
+from string import ascii_uppercase
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ from matplotlib.lines import Line2D
 
 from pstop.common.vocabulary import STOP_OUTCOMES
 from pstop.report.blocks import PALETTE
-from pstop.report.figures import PAGE_WIDTH, group_style
+from pstop.report.figures import PAGE_WIDTH, draw_dots, group_style, spread
 
 _MS = 1000
 _TRACE_TRIALS = 150
@@ -24,26 +26,76 @@ _PANELS = {
     "post_stop": ("Previous trial", "Go RT (ms)", 1, _MS),
     "rt_by_pattern": ("Last three trials, latest lowest", "Go RT (ms)", 1, _MS),
 }
+_CAPTIONS = {
+    "rt_distribution": "The distribution of go RT",
+    "rt_by_p_stop": "Go RT against the learner's probability of a stop signal",
+    "rt_by_expected_ssd": "Go RT against the delay that the learner expects",
+    "inhibition": "The inhibition function, with delays measured from each person's mean go RT",
+    "inhibition_by_ssd": "The inhibition function",
+    "post_stop": "Go RT by the outcome of the trial before",
+    "rt_by_pattern": "Go RT by the last three trials, where G is a go trial and S a stop trial",
+}
+# For each measure: its axis label, and its caption.
+_TIMES = {
+    "ssrt": ("SSRT (ms)", "Stop-signal reaction time, by integration"),
+    "go_rt_mean": ("Go RT (ms)", "Mean time of correct go responses"),
+    "stop_error_rt": ("Failed-stop RT (ms)", "Mean time of responses on failed stops"),
+}
 _OUTCOME_TICKS = {"go": "Go", "stop_success": "Stopped", "stop_error": "Failed\nstop"}
 
 
-def draw_behavior(curves: pd.DataFrame, levels: Sequence[str]) -> Figure | None:
-    """A panel for each curve that has points, with a line for each group."""
+def draw_behavior(curves: pd.DataFrame, levels: Sequence[str]) -> tuple[Figure, str] | None:
+    """A panel for each curve that has points, with a line for each group; and their captions."""
     names = [name for name in _PANELS if (curves["curve"] == name).any()]
     if "inhibition" in names:
         names.remove("inhibition_by_ssd")
     if not names:
         return None
-    n_columns, n_rows = min(len(names), 3), -(-len(names) // 3)
-    figure = Figure((PAGE_WIDTH * n_columns / 3, 0.3 + 2.2 * n_rows), layout="constrained")
-    for index, name in enumerate(names):
-        axes = figure.add_subplot(n_rows, n_columns, index + 1)
+    figure, panels = _panels(len(names))
+    for name, axes in zip(names, panels, strict=True):
         _draw_curve(axes, name, curves[curves["curve"] == name], levels)
-        axes.set_title("ABCDEF"[index], loc="left", fontweight="bold")
+    _add_legend(figure, levels)
+    return figure, _lettered([_CAPTIONS[name] for name in names])
+
+
+def draw_stopping(people: pd.DataFrame, levels: Sequence[str]) -> tuple[Figure, str] | None:
+    """Each person's SSRT and response times, by group; and the panels' captions."""
+    names = [name for name in _TIMES if people[name].notna().any()]
+    if not names:
+        return None
+    figure, panels = _panels(len(names))
+    groups = [people[people["group"] == level] for level in levels] or [people]
+    for name, axes in zip(names, panels, strict=True):
+        for place, own in enumerate(groups):
+            times = own[name].dropna() * _MS
+            draw_dots(axes, place + spread(len(times), 0.5), times.to_numpy(), place, len(people))
+            axes.errorbar(place, times.mean(), times.sem(), color="black", lw=1, marker="_", ms=14)
+        axes.set(xticks=[], xlim=(-0.6, len(groups) - 0.4), ylabel=_TIMES[name][0])
+        axes.locator_params("y", nbins=4)
+    _add_legend(figure, levels)
+    return figure, _lettered([_TIMES[name][1] for name in names])
+
+
+def _panels(count: int) -> tuple[Figure, list[Axes]]:
+    """Lettered panels in one or two rows, each of which they fill."""
+    rows = np.array_split(np.arange(count), math.ceil(count / 3))
+    figure = Figure((PAGE_WIDTH * len(rows[0]) / 3, 0.3 + 2.2 * len(rows)), layout="constrained")
+    width = math.lcm(*map(len, rows))
+    mosaic = [row.repeat(width // len(row)).tolist() for row in rows]
+    panels = figure.subplot_mosaic(mosaic)
+    for index, axes in panels.items():
+        axes.set_title(ascii_uppercase[int(index)], loc="left", fontweight="bold")
+    return figure, list(panels.values())
+
+
+def _lettered(captions: Sequence[str]) -> str:
+    return " ".join(f"({ascii_uppercase[index]}) {text}." for index, text in enumerate(captions))
+
+
+def _add_legend(figure: Figure, levels: Sequence[str]) -> None:
     if levels:
         lines = [Line2D([], [], ms=3, **group_style(place)) for place in range(len(levels))]
         figure.legend(lines, levels, loc="outside upper center", ncols=min(len(levels), 4))
-    return figure
 
 
 def _draw_curve(axes: Axes, name: str, points: pd.DataFrame, levels: Sequence[str]) -> None:
@@ -73,9 +125,13 @@ def draw_learner(
     figure = Figure((PAGE_WIDTH, 2.3), layout="constrained")
     profile = profiles[profiles["parameter"] == "alpha"].dropna(subset="r_squared")
     grid = figure.add_gridspec(1, 3)
-    _draw_trace(figure.add_subplot(grid[:2] if len(profile) else grid[:]), trials)
+    trace = figure.add_subplot(grid[:2] if len(profile) else grid[:])
+    _draw_trace(trace, trials)
     if len(profile):
         axes = figure.add_subplot(grid[2])
+        trace.set_title("A", loc="left", fontweight="bold")
+        axes.set_title("B", loc="left", fontweight="bold")
+        _add_legend(figure, levels)
         for place, own in enumerate(_by_group(profile, levels)):
             best = [int(own["r_squared"].argmax())] if len(own) else []
             axes.plot(
@@ -83,7 +139,7 @@ def draw_learner(
             )
         if alpha is not None:
             axes.axvline(alpha, color="grey", lw=0.8, linestyle=":")
-        axes.set(xlabel="alpha", ylabel="Mean R² of go RT")
+        axes.set(xlabel="Stability of the stop rate (alpha)", ylabel="Mean R² of go RT")
         axes.locator_params(nbins=4)
     return figure
 

@@ -7,7 +7,8 @@ import pandas as pd
 
 from pstop.analyses.behavior.maths.mixed_models import MIN_SLOPE_GAIN
 from pstop.analyses.behavior.outputs import BehaviorSummary
-from pstop.analyses.behavior.report.figures import draw_behavior, draw_learner
+from pstop.analyses.behavior.report.figures import draw_behavior, draw_learner, draw_stopping
+from pstop.analyses.behavior.report.findings import performance_findings
 from pstop.analyses.behavior.report.tables import fit_table, group_table, model_table, rival_table
 from pstop.common.results import read_result
 from pstop.learners.settings import LearnerSettings
@@ -20,13 +21,17 @@ _REFERENCES = (
     "University of California, San Diego.",
     "Yu AJ, Cohen JD (2009). Sequential effects: superstition or rational behavior? Advances in "
     "Neural Information Processing Systems 21, 1873-1880.",
+    "Verbruggen F, Aron AR, Band GPH, Beste C, Bissett PG, Brockett AT, et al. (2019). A consensus "
+    "guide to capturing the ability to inhibit actions and impulsive behaviors in the stop-signal "
+    "task. eLife 8, e46323.",
     "Lenartowicz P (2026). glmm: Mixed-model fitting in Rust, Python and R. Computer software.",
 )
+_TEXT_COLUMNS = ("variable", "level", "note", "learner", "covariates")
 _SSRT_METHOD = (
     "Stop-signal reaction time (SSRT) was estimated by integration, with omissions given the "
-    "longest go RT, following the 2019 consensus (Verbruggen et al.). It was not estimated where "
+    "longest go RT, following the consensus of Verbruggen et al. (2019). It was not estimated where "
     "the stop-error rate lay outside .25 to .75, failed stops were slower than go responses, or "
-    "the result was not positive."
+    "the result was under 50 ms."
 )
 
 
@@ -39,7 +44,7 @@ class _Results:
         self.model = "plugin" if self.summary.p_stop_is_plugged_in else self.learner.model
 
     def _read(self, name: str) -> pd.DataFrame:
-        return read_result(self.study.outputs.table(name), ["variable", "level", "note", "learner"])
+        return read_result(self.study.outputs.table(name), _TEXT_COLUMNS)
 
     def row(self, name: str, **values: str) -> pd.Series:
         """The first row with these values; for tables by group, that is everyone's."""
@@ -53,10 +58,11 @@ def behavior_section(study: Study) -> Section | None:
     results = _Results(study)
     if not results.summary.n_participants:
         return Section("Behaviour", (Paragraph("Every participant is excluded."),))
+    tested = results.table("behavior_groups"), results.table("behavior_group_tests")
     return Section(
         "Behaviour",
         (*_performance(results), *_models(results), *_learner(results)),
-        findings=tuple(_findings(results)),
+        findings=(*_findings(results), *performance_findings(*tested, results.summary.levels)),
         methods=tuple(_methods(results)),
         references=_REFERENCES,
     )
@@ -73,6 +79,8 @@ def _performance(results: _Results) -> Iterator[Block]:
             ),
         )
     yield from map(Paragraph, results.summary.notes)
+    if levels and (covariates := results.summary.covariates):
+        tested += f" Tests, and not means, are adjusted for {listed(covariates)}."
     yield Table(
         f"Performance: mean (SD).{tested}",
         group_table(table("behavior_groups"), table("behavior_group_tests"), levels, measures=True),
@@ -84,13 +92,17 @@ def _performance(results: _Results) -> Iterator[Block]:
             f"{str(text)[0].lower()}{str(text)[1:]} ({n})" for text, n in reasons.items()
         )
         yield Paragraph(f"There is no SSRT for {counted(reasons.sum(), 'participant')}: {why}.")
-    if figure := draw_behavior(table("behavior_curves"), levels):
-        caption = (
-            "Behaviour, as means over participants with standard errors. Go RT is that of correct "
-            "responses; its error bars leave out the differences in overall speed between people. "
-            "G is a go trial and S a stop trial."
+    if drawn := draw_stopping(people[people["included"]], levels):
+        figure, panels = drawn
+        key = "Dots are participants, and bars are means with their standard errors."
+        yield Plot("ssrt", f"Stopping and response times. {panels} {key}", figure)
+    if drawn := draw_behavior(table("behavior_curves"), levels):
+        figure, panels = drawn
+        key = (
+            "Points are means over participants, with standard errors. Go RT is that of correct "
+            "responses; its error bars leave out the differences in overall speed between people."
         )
-        yield Plot("behavior", caption, figure)
+        yield Plot("behavior", f"Behaviour from trial to trial. {panels} {key}", figure)
 
 
 def _models(results: _Results) -> Iterator[Block]:
@@ -119,7 +131,10 @@ def _learner(results: _Results) -> Iterator[Block]:
             "and dashes part the runs."
         )
         if len(fits):
-            caption += " Right: the DBM's fit against alpha, with each group's best value marked"
+            caption = (
+                f"(A) {caption} (B) How well the Dynamic Belief Model explains go RT at each "
+                "alpha, with each group's best value marked"
+            )
             caption += "." if alpha is None else " and a dotted line at the value in use."
         figure = draw_learner(trials, results.table("learner_profiles"), summary.levels, alpha)
         yield Plot("learner", caption, figure)
@@ -165,6 +180,16 @@ def _methods(results: _Results) -> Iterator[str]:
     yield _describe_learner(results.model, results.learner)
     if results.table("behavior")["ssrt"].notna().any():
         yield _SSRT_METHOD
+    if results.summary.levels:
+        yield (
+            "Groups were compared on each measure with Welch's t or F. Hedges' g divides by the "
+            "root of the groups' mean variance, and Holm's method corrects for the measures."
+        )
+    if covariates := results.summary.covariates:
+        yield (
+            f"Behavioural tests were adjusted for {listed(covariates)}, though no measure for "
+            "itself. In the mixed models, covariates were crossed with every term."
+        )
     fits = results.table("behavior_model_fits")
     if fits["status"].isin(["converged", "singular", "simplified"]).any():
         yield (

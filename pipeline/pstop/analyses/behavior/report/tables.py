@@ -1,6 +1,7 @@
 """The behaviour section's tables, in the units and words that readers expect."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -8,13 +9,14 @@ from pstop.learners.learners import LEARNER_TITLES
 from pstop.report.text import MISSING, number, p_value
 
 _MS, _PERCENT = 1000, 100
-_MEASURES = {
+MEASURES = {
     "go_rt_mean": ("Go RT (ms)", _MS),
     "go_rt_sd": ("SD of go RT (ms)", _MS),
     "go_error_rate": ("Go errors (%)", _PERCENT),
     "go_omission_rate": ("Go omissions (%)", _PERCENT),
     "stop_error_rate": ("Stop errors (%)", _PERCENT),
     "hard_error_rate": ("Stop errors at long delays (%)", _PERCENT),
+    "stop_error_rt": ("Failed-stop RT (ms)", _MS),
     "ssd_mean": ("Stop-signal delay (ms)", _MS),
     "ssrt": ("SSRT, integration (ms)", _MS),
     "ssrt_median": ("SSRT, median (ms)", _MS),
@@ -47,27 +49,55 @@ def group_table(
     summary: pd.DataFrame, tests: pd.DataFrame, levels: Sequence[str], *, measures: bool
 ) -> pd.DataFrame:
     """A row for each variable or category, a column for each group, and the groups' test."""
-    omnibus = tests.drop_duplicates("variable").set_index("variable")["p"]
+    omnibus = overall_tests(tests).to_dict("index")
     rows: list[list[object]] = []
     for (variable, level), cells in summary.groupby(
         ["variable", "level"], sort=False, dropna=False
     ):
-        title, unit = _MEASURES[str(variable)] if measures else (variable, 1)
+        title, unit = MEASURES[str(variable)] if measures else (variable, 1)
         is_everyone = cells["group"].isna()
         shown = cells[~is_everyone] if levels else cells[is_everyone]
         is_first = not rows or rows[-1][0] != variable
         row = [variable, title if pd.isna(level) else f"{title}: {level}"]
         row += [_cell(cell, unit) for _, cell in shown.iterrows()]
-        rows.append([*row, p_value(omnibus.get(variable, float("nan"))) if is_first else ""])
-    headings = ["Measure" if measures else "Characteristic", *(levels or ["Everyone"]), "p"]
+        test = omnibus.get(variable) if is_first else None
+        results = [statistic(test), effect_size(test), p_value(test["p"])] if test else [""] * 3
+        rows.append([*row, *results])
+    headings = ["Measure" if measures else "Characteristic", *(levels or ["Everyone"])]
+    headings += ["Test", "Effect size", "p"]
     table = pd.DataFrame([row[1:] for row in rows], columns=headings)
-    return table if levels else table.iloc[:, :-1]
+    return table if levels else table.iloc[:, :-3]
+
+
+def overall_tests(tests: pd.DataFrame) -> pd.DataFrame:
+    """Each variable's test of all groups, which comes before those of its pairs."""
+    return tests.drop_duplicates("variable").set_index("variable")
+
+
+def statistic(test: Mapping[Hashable, Any]) -> str:
+    """A row of a table of tests, as a paper gives it."""
+    if pd.isna(test["p"]):
+        return MISSING
+    value, df = number(test["statistic"], 2), number(test["df"], 1).removesuffix(".0")
+    forms = {
+        "Welch t": f"t({df}) = {value}",
+        "Welch F": f"F({test['df_between']:.0f}, {df}) = {value}",
+        "Chi-squared": f"χ²({df}) = {value}",
+    }
+    return f"{forms.get(test['test'], test['test'])}, n = {test['n']:,.0f}"
+
+
+def effect_size(test: Mapping[Hashable, Any]) -> str:
+    for column, symbol in {"hedges_g": "g", "eta_squared": "partial η²", "cramers_v": "V"}.items():
+        if pd.notna(test[column]):
+            return f"{symbol} = {number(test[column], 2)}"
+    return MISSING
 
 
 def _cell(cell: pd.Series, unit: float) -> str:
     if pd.notna(cell["level"]):
         return f"{cell['n']} ({number(cell['percent'], 0)}%)" if cell["percent"] >= 0 else MISSING
-    if not cell["n"]:
+    if pd.isna(cell["mean"]):
         return MISSING
     decimals = {_MS: 0, _PERCENT: 1}.get(int(unit))
     mean, sd = (number(cell[name] * unit, decimals) for name in ("mean", "sd"))
@@ -123,7 +153,7 @@ def rival_table(rivals: pd.DataFrame) -> pd.DataFrame:
                 else f"{rival['parameter']} {_marked(rival['value'], rival['at_boundary'])}"
             ),
             "Held-out R²": number(rival["cv_r_squared"], 4),
-            "SE": number(rival["se"], 4),
+            "Standard error": number(rival["se"], 4),
             "Better than fixed": f"{rival['n_above_fixed']} of {rival['n_participants']}",
             "p, against the DBM": "" if rival["learner"] == "dbm" else p_value(rival["p"]),
         }

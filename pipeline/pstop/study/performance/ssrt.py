@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from pstop.analyses.behavior.maths.history import scored_stop_trials
 from pstop.common.arrays import Floats
+from pstop.study.performance.history import scored_stop_trials
+
+MIN_SSRT = 0.05  # seconds; no signal reaches the muscles sooner
 
 _VALID_RESPONSE_RATES = (0.25, 0.75)
 _NEWTON_STEPS = 50
@@ -61,7 +63,9 @@ def _race_rules(trials: pd.DataFrame, measures: pd.DataFrame) -> Rules:
 
 
 def _where_valid(name: str, estimate: pd.Series, rules: Rules) -> pd.DataFrame:
-    reason = _first_reason(rules | {"The estimate is not positive": ~(estimate > 0)})
+    reason = _first_reason(
+        rules | {"The estimate is under 50 ms": ~(estimate.round(9) >= MIN_SSRT)}
+    )
     return pd.DataFrame({name: estimate.where(reason.isna()), f"{name}_reason": reason})
 
 
