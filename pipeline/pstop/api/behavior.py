@@ -34,10 +34,39 @@ def summarize_behavior(trials: pd.DataFrame, **learner: object) -> pd.DataFrame:
 
 
 def behavior_models(
-    trials: pd.DataFrame, *, group: str | None = None, levels: Levels = None, **learner: object
+    trials: pd.DataFrame,
+    *,
+    group: str | None = None,
+    levels: Levels = None,
+    covariates: Sequence[str] = (),
+    **learner: object,
 ) -> MixedModels:
-    """The mixed models of go RT and stop errors: `.estimates`, `.tests` and `.fits`."""
-    return fit_mixed_models(*_with_groups(_with_beliefs(trials, learner), group, levels))
+    """The mixed models of go RT and stop errors.
+
+    Parameters
+    ----------
+    trials : DataFrame
+        One row per trial, with times in seconds.
+    group : str, optional
+        The column of groups.
+    levels : sequence of str, optional
+        The groups to compare, in order. By default all, sorted.
+    covariates : sequence of str
+        Columns with one value for each participant. Each is crossed with every term.
+    **learner
+        Keys of the `[learner]` settings.
+
+    Returns
+    -------
+    MixedModels
+        The frames `estimates` (in seconds or log odds), `tests` and `fits`.
+    """
+    trials, found = _with_groups(_with_beliefs(trials, learner), group, levels)
+    people = _columns(trials, covariates).assign(participant_id=trials["participant_id"])
+    people = people.drop_duplicates().set_index("participant_id")
+    if people.index.has_duplicates:
+        raise InputError("A covariate varies within a participant. Give each person one value.")
+    return fit_mixed_models(trials, found, covariates=_covariates(people, covariates))
 
 
 def behavior_curves(

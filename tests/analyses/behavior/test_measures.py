@@ -57,7 +57,7 @@ def test_omissions_count_as_the_slowest_response():
         ([*GO, *STOPS, *[STOPS[0]] * 5], "outside .25 to .75"),
         ([*GO, STOPS[0], ("stop_error", 0.6, 0.2)], "slower than go"),
         ([*GO, *[(kind, time, delay + 0.4) for kind, time, delay in STOPS]], "under 50 ms"),
-        ([*GO, *[(kind, time, delay + 0.22) for kind, time, delay in STOPS]], "under 50 ms"),
+        ([*GO, *[(kind, time, delay + 0.24) for kind, time, delay in STOPS]], "under 50 ms"),
     ],
 )
 def test_invalid_estimates_are_missing_with_a_reason(rows, reason):

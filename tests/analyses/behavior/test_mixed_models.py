@@ -1,9 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy import stats
 
-from pstop.analyses.behavior.maths.mixed_fit import MixedFit
+from pstop.analyses.behavior.maths import mixed_fit
+from pstop.analyses.behavior.maths.mixed_fit import JackknifeFit, MixedFit
 from pstop.analyses.behavior.maths.mixed_models import (
     _MODELS,
     _Design,
@@ -60,12 +63,14 @@ MODELS = {
 def assert_matches_lme4(trials, result, model):
     fixed, slopes, terms = MODELS[model]
     needs = ", ".join(f'"{name}"' for name in slopes.split(" + "))
-    if result.fits.set_index("model").loc[model, "status"] == "simplified":
-        slopes = "1"
     fitter = R_LOGISTIC if model == "stop_error" else R_LINEAR
     script = R_DATA + (fitter + R_RESULT).format(fixed=fixed, slopes=slopes, needs=needs)
     expected = run_r(script, trials)
     found = result.estimates.set_index(["model", "term"]).loc[model].loc[["intercept", *terms]]
+    if model == "stop_error":  # pstop allows for the few participants, and glmer does not
+        n_people = result.fits.set_index("model").loc[model, "n_participants"]
+        expected["df"] = n_people - trials["group"].nunique()
+        expected["se"] *= np.sqrt(n_people / expected["df"])
     gaps = {
         name: np.abs(found[name].to_numpy() / expected[name] - 1).max()
         for name in expected.columns[:3]
@@ -144,14 +149,14 @@ def test_group_terms_recover_a_planted_difference():
     assert result.tests.set_index(["model", "term"]).loc[("go_rt", "p_stop:group"), "p"] < 1e-10
 
 
-def test_a_singular_fit_falls_back_and_says_so():
+def test_a_singular_fit_keeps_its_slopes_and_says_so():
     one = simulate(1, runs=1)
     trials = simulate(6, runs=1).assign(**{name: np.tile(one[name], 6) for name in one.columns[2:]})
     trials["response_time"] += trials.index // len(one) / 20  # everyone has the same slope
     result = behavior_models(trials)
     fit = result.fits.iloc[0]
-    assert (fit["status"], fit["formula"]) == ("simplified", "rt ~ p_stop + (1 | participant)")
-    assert "singular" in result.estimates["note"][0]
+    assert (fit["status"], fit["formula"]) == ("singular", "rt ~ p_stop + (p_stop | participant)")
+    assert "Singular" in result.estimates["note"][0]
 
 
 def unequal_inhibition(rng, n_people=40, slope_sd=3):
@@ -177,21 +182,67 @@ def test_a_singular_fit_keeps_a_slope_that_varies():
     assert_matches_lme4(trials, result, "stop_error")
 
 
-@pytest.mark.slow
-def test_false_positives_of_group_by_delay():
-    rng, model = np.random.default_rng(0), next(m for m in _MODELS if m.name == "stop_error")
-    rows = []
-    for _ in range(400):
+def null_p_values(test, n_studies):
+    """Wald's and the term's p for ssd:group, from `test(design)`, in studies of like groups."""
+    rng, model = np.random.default_rng(1), next(m for m in _MODELS if m.name == "stop_error")
+    for _ in range(n_studies):
         design = _Design(model, _model_tables(unequal_inhibition(rng))["error"], [0, 1])
-        weights = dict(design.contrasts())["ssd:group[0 - 1]"]
-        fit, status, _ = _fit_or_simplify(design)
-        dropped = fit if status == "converged" else MixedFit(design.data, ())
-        p_values = [each.estimate(weights)["p"] for each in (fit, dropped)]
-        rows.append([status != "converged", *np.less(p_values, 0.05)])
-    singular, as_built, always_dropped = np.mean(rows, axis=0)
-    print(f"\nsingular {singular}, false positives {as_built}, without slopes {always_dropped}")
-    # Wald's z is slightly liberal with 40 people, and 400 studies leave an error of 0.013.
-    assert as_built < 0.1 < 0.15 < always_dropped
+        fit = test(design)
+        term = fit.test(dict(design.tested_terms())["ssd:group"]) or {"p": np.nan}
+        yield fit.estimate(dict(design.contrasts())["ssd:group[0 - 1]"])["p"], term["p"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("test", "n_studies"),
+    [(lambda design: _fit_or_simplify(design)[0], 1000), (lambda d: JackknifeFit(d.data), 400)],
+    ids=["as_built", "simplified"],
+)
+def test_false_positives_of_group_by_delay(test, n_studies):
+    rates = np.less(list(null_p_values(test, n_studies)), 0.05).mean(axis=0)
+    print(f"\nfalse positives of the estimate and of the term: {rates}")
+    assert np.abs(rates - 0.05).max() < 2.5 * np.sqrt(0.05 * 0.95 / n_studies)
+
+
+@pytest.fixture(scope="module")
+def balanced():
+    """Everyone has the same trials, so a mixed model must equal a test of people's own slopes."""
+    rng, one = np.random.default_rng(0), add_beliefs(simulate(1, runs=1)).query("outcome == 'go'")
+    trials = pd.concat(
+        [one.assign(participant_id=n, group=n % 2, age=n + 9 * (n % 2)) for n in range(14)]
+    )
+    slopes = rng.normal(0.5, 0.5, 14).repeat(len(one))
+    times = rng.normal(0.6, 0.1, 14).repeat(len(one)) + rng.normal(0, 0.01, len(trials))
+    trials["response_time"] = times + (slopes + 0.1 * trials["age"]) * (trials["p_stop"] - 0.25)
+    people = trials.groupby("participant_id")[["group", "age"]].first()
+    people["slope"] = summarize_behavior(trials)["p_stop_slope"]
+    return trials, people
+
+
+def test_covariates_adjust_a_group_difference_as_in_a_regression_of_slopes(balanced):
+    trials, people = balanced
+    expected = smf.ols("slope ~ group + age", people).fit()
+    result = behavior_models(trials, group="group", covariates=["age"])
+    found = result.estimates.set_index(["model", "term"]).loc["go_rt", "p_stop:group[0 - 1]"]
+    assert_allclose(
+        found[["estimate", "se", "df"]].astype(float),
+        [-expected.params["group"], expected.bse["group"], 11],
+        rtol=0.005,
+    )
+    test = result.tests.set_index(["model", "term"]).loc["go_rt", "p_stop:group"]
+    assert test["p"] == pytest.approx(expected.pvalues["group"], rel=0.005)
+    assert result.fits["formula"][0] == "rt ~ p_stop * (group + age) + (p_stop | participant)"
+
+
+def test_a_large_study_and_the_fallback_test_people_and_not_trials(balanced, monkeypatch):
+    trials, people = balanced
+    expected = stats.ttest_ind(people["slope"][::2], people["slope"][1::2])
+    design = _Design(_MODELS[0], _model_tables(trials)["rt"], [0, 1])
+    monkeypatch.setattr(mixed_fit, "MOST_FOR_LIKELIHOOD_RATIO", 10)
+    wald, jackknife = MixedFit(design.data, [1]).test([3]), JackknifeFit(design.data).test([3])
+    assert (wald["test"], wald["p"]) == ("Wald", pytest.approx(expected.pvalue, rel=0.005))
+    # Leaving one out of a group of 7 raises the variance of its mean by 7/6, less 1/14.
+    assert jackknife["f"] == pytest.approx(expected.statistic**2 * 6 / 7 * 14 / 13, rel=0.005)
 
 
 def test_a_fit_that_does_not_converge_gives_no_numbers(simulated, monkeypatch):

@@ -43,6 +43,9 @@ def awkward(tmp_path_factory):
             "smoker": [0, 0, 1] * 4,
             "initials": [*"ABCDEFGHIJKL"],
             "weight": [*range(60, 71), "heavy"],
+            "address": ["9 Secret Lane", "9 SECRET Lane"] * 6,
+            "Sex": ["M", "male", "F", "female"] * 3,
+            "gender": [*range(11), "private remark"],
         }
     )
     folder = tmp_path_factory.mktemp("awkward")
@@ -65,18 +68,37 @@ def test_every_column_is_described(awkward):
         assert list(json.loads(path.with_suffix(".json").read_text())) == list(read_result(path))
 
 
-def test_characteristics_are_the_columns_that_can_be_summarised(awkward):
+def test_by_default_only_age_and_sex_are_described(awkward):
     everyone = table_of(awkward, "characteristics").query("group.isna()")
-    assert everyone["variable"].tolist() == ["age", "smoker", "smoker"]
+    assert everyone["variable"].tolist() == ["age", "Sex", "Sex"]
     assert everyone["mean"].iloc[0] == 26
-    assert everyone["n"].tolist() == [11, 7, 4]
+    assert everyone["n"].tolist() == [11, 6, 5]
+    written = [path.read_text() for path in awkward.out_dir.rglob("*") if path.is_file()]
+    for word in ("Lane", "private remark", "heavy", "smoker"):
+        assert not any(word in text for text in written)
+
+
+def test_no_category_or_mean_is_one_person(tmp_path):
+    trials = simulate(7, runs=1, length=32).assign(response_time=np.nan)
+    people = pd.DataFrame({"participant_id": trials["participant_id"].unique(), "age": range(7)})
+    people = people.assign(group=[*"aaabbbc"], job=[*"xxxxyyz"], initials=[*"ABCDEFG"])
+    listed = {"characteristics": ["age", "job", "initials"]}
+    study = run_step(
+        write_bids(tmp_path / "bids", trials, people), tmp_path / "out", behavior=listed
+    )
+    table = table_of(study, "characteristics")
+    counts = table.query("group.isna() and variable != 'age'")
+    assert counts[["level", "n"]].to_numpy().tolist() == [["other (pooled)", 3], ["x", 4]]
+    assert table.query("variable == 'age'")["mean"].fillna(-1).tolist() == [3, 1, 4, -1]
 
 
 def test_the_section_states_the_findings_and_the_gaps(awkward):
     section = section_of(awkward)
     assert section.findings[0].startswith("Go RT rose with P(stop)")
+    ssrt = next(text for text in section.findings if text.startswith("SSRT averaged"))
+    assert "t(" in ssrt and "g = " in ssrt and "n = 8" in ssrt
     assert "no SSRT for 2 participants" in paragraphs(section)
-    assert "leave out weight" in paragraphs(section)
+    assert "leave out gender" in paragraphs(section)
     legend = next(block for block in section.blocks if isinstance(block, Plot)).figure.legends[0]
     assert [text.get_text() for text in legend.texts] == ["$\\a <b>", "_b"]
 

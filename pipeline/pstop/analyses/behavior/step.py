@@ -1,6 +1,7 @@
 """The behaviour step: performance, mixed models and the fit of the learner."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -45,7 +46,7 @@ def analyse_behavior(job: Job, visits: Sequence[Visit]) -> None:
     parts = [
         _performance(cohort, everyone, covariates),
         _characteristics(cohort, characteristics),
-        _models(job, trials, cohort.levels),
+        _models(job, trials, cohort.levels, covariates),
         _learners(job, trials, cohort.levels),
     ]
     for part in parts:
@@ -82,7 +83,7 @@ def _covariates(cohort: Cohort) -> tuple[pd.DataFrame, list[str]]:
     notes = []
     for name in settings.covariates:
         if name not in known:
-            notes.append(f"Behaviour is not adjusted for {name}, which needs the images.")
+            notes.append(f"Behaviour is not adjusted for {name}: it is analysed without images.")
             continue
         try:
             build_design(table, cohort.levels, [*used, name])
@@ -140,9 +141,11 @@ def _compare(
     return compare_groups(values, groups, cohort.levels, seed, covariates)
 
 
-def _models(job: Job, trials: pd.DataFrame, levels: Sequence[str]) -> Tables:
+def _models(
+    job: Job, trials: pd.DataFrame, levels: Sequence[str], covariates: pd.DataFrame
+) -> Tables:
     yield "behavior_curves", behavior_curves(trials, levels)
-    models = fit_mixed_models(trials, levels, lambda done, n: job.progress("Mixed models", done, n))
+    models = fit_mixed_models(trials, levels, partial(job.progress, "Mixed models"), covariates)
     yield "behavior_models", models.estimates
     yield "behavior_model_tests", models.tests
     yield "behavior_model_fits", models.fits

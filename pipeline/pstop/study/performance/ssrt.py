@@ -63,9 +63,8 @@ def _race_rules(trials: pd.DataFrame, measures: pd.DataFrame) -> Rules:
 
 
 def _where_valid(name: str, estimate: pd.Series, rules: Rules) -> pd.DataFrame:
-    reason = _first_reason(
-        rules | {"The estimate is under 50 ms": ~(estimate.round(9) >= MIN_SSRT)}
-    )
+    is_plausible = estimate.round(9) >= MIN_SSRT
+    reason = _first_reason(rules | {"The estimate is under 50 ms": ~is_plausible})
     return pd.DataFrame({name: estimate.where(reason.isna()), f"{name}_reason": reason})
 
 

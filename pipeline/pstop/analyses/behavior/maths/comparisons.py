@@ -97,7 +97,7 @@ def _welch_tests(
     if len(levels) < 2:
         return
     people = covariates.assign(group=group, participant_id=range(len(column)))
-    people = people[column.notna()].dropna()
+    people = people[column.notna()].dropna().reset_index(drop=True)
     sizes = people["group"].value_counts().reindex(levels, fill_value=0)
     usable = tuple(sizes.index[sizes > 1])
     shared: Row = {"covariates": ", ".join(covariates.columns) or None}

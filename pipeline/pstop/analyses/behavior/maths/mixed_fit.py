@@ -9,11 +9,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
-from pstop.common.arrays import Floats
+from pstop.common.arrays import Flags, Floats
 
-Statistics = dict[str, float]
+Statistics = dict[str, float | str]
+
+# With more participants, Wald's test agrees with the likelihood ratio, and needs no refits.
+MOST_FOR_LIKELIHOOD_RATIO = 500
+_MOST_JACKKNIFE_BLOCKS = 100
 
 GLMM_MISSING = (
     "The mixed models need the library glmm, which pip leaves out on ARM Linux and Intel Macs "
@@ -34,6 +38,16 @@ class MixedData:
     design: Floats
     participant: "pd.Categorical[Any]"
     is_binary: bool
+    n_between: int = 1  # the columns that describe a participant: intercept, groups, covariates
+
+    @property
+    def n_people(self) -> int:
+        return len(self.participant.categories)
+
+    @property
+    def df(self) -> int:
+        """Effects vary between people, so people and not trials are the observations."""
+        return self.n_people - self.n_between
 
 
 class MixedFit:
@@ -45,6 +59,9 @@ class MixedFit:
     def __init__(self, data: MixedData, slopes: Sequence[int]) -> None:
         self._data, self.slopes = data, tuple(slopes)
         self._fit = _solve(data, self.slopes, restricted=True)
+        self._covariance = np.asarray(self._fit.vcov)
+        if data.is_binary:  # there is no REML, and maximum likelihood divides by n in place of df
+            self._covariance = self._covariance * data.n_people / data.df
 
     @property
     def converged(self) -> bool:
@@ -57,36 +74,46 @@ class MixedFit:
     def singular(self) -> bool:
         return bool(self._fit.singular)
 
-    @property
-    def deviance(self) -> float:
-        """For comparing random effects. It is REML's if linear, so fixed effects must be equal."""
-        return -2 * _log_likelihood(self._fit)
-
     def estimate(self, weights: Floats) -> Statistics:
-        """A weighted sum of coefficients: t with Satterthwaite's df if linear, else Wald's z."""
+        """A weighted sum of coefficients, and its t."""
         value = float(weights @ self._fit.beta)
-        se = float(np.sqrt(weights @ self._fit.vcov @ weights))
-        df = np.nan if self._data.is_binary else float(self._fit.contrast_test(weights)["DenDF"][0])
-        null_df = np.inf if self._data.is_binary else df
-        margin = se * float(stats.t.ppf(0.975, null_df))
+        se = float(np.sqrt(weights @ self._covariance @ weights))
+        df = self._df(weights)
+        margin = se * float(special.stdtrit(df, 0.975))
         return {
             "estimate": value,
             "se": se,
             "df": df,
             "statistic": value / se,
-            "p": 2 * float(stats.t.sf(abs(value / se), null_df)),
+            "p": 2 * float(special.stdtr(df, -abs(value / se))),
             "lower": value - margin,
             "upper": value + margin,
         }
 
-    def likelihood_ratio(self, columns: Sequence[int]) -> Statistics | None:
-        """The test of dropping fixed effects, by maximum likelihood; None if a refit fails."""
+    def test(self, columns: Sequence[int]) -> Statistics | None:
+        """The test of dropping fixed effects; None if a refit fails."""
+        data = self._data
+        if data.n_people > MOST_FOR_LIKELIHOOD_RATIO:
+            return self._wald(columns, data.df)
         chi2 = 2 * (self._full_likelihood - self._likelihood_without(columns))
         # A smaller model that fits better shows that the larger one missed its optimum.
         if np.isnan(chi2) or chi2 < -1e-3:
             return None
         chi2 = max(chi2, 0)
-        return {"chi2": chi2, "df": len(columns), "p": float(stats.chi2.sf(chi2, len(columns)))}
+        # A regression on one value per person has exactly chi2 = n log(1 + df_term F / df).
+        f = np.expm1(chi2 / data.n_people) * data.df / len(columns)
+        return _f_test("likelihood-ratio", chi2, f, len(columns), data.df)
+
+    def _df(self, weights: Floats) -> float:
+        if self._data.is_binary:
+            return self._data.df
+        return float(self._fit.contrast_test(weights)["DenDF"][0])
+
+    def _wald(self, columns: Sequence[int], df: int) -> Statistics:
+        tested = np.asarray(self._fit.beta)[list(columns)]
+        precision = np.linalg.pinv(self._covariance[np.ix_(columns, columns)], hermitian=True)
+        chi2 = float(tested @ precision @ tested)
+        return _f_test("Wald", chi2, chi2 / len(columns), len(columns), df)
 
     @cached_property
     def _full_likelihood(self) -> float:
@@ -99,6 +126,47 @@ class MixedFit:
             return _log_likelihood(_solve(self._data, self.slopes, dropped))
         mirrored = _mirror(self._data, self.slopes, dropped)
         return _log_likelihood(_solve(mirrored, range(1, 1 + len(self.slopes)))) / 2
+
+
+class JackknifeFit(MixedFit):
+    """A random intercept alone, with standard errors that hold although slopes vary.
+
+    The model's own would count trials as participants. These come from leaving out each
+    participant in turn or, in a large study, each of a number of blocks of them.
+    """
+
+    def __init__(self, data: MixedData) -> None:
+        super().__init__(data, ())
+        n_blocks = min(data.n_people, _MOST_JACKKNIFE_BLOCKS)
+        self._error_df = min(data.df, n_blocks - 1)
+        self._covariance = np.full_like(self._covariance, np.nan)
+        if super().converged:
+            blocks = data.participant.codes % n_blocks
+            estimates = [self._estimates_from(blocks != block) for block in range(n_blocks)]
+            spread = np.atleast_2d(np.cov(estimates, rowvar=False, bias=True))
+            self._covariance = (n_blocks - 1) * spread
+
+    @property
+    def converged(self) -> bool:
+        return bool(np.isfinite(self._covariance).all())
+
+    def test(self, columns: Sequence[int]) -> Statistics:
+        # As in Hotelling's test, each further column costs a degree of freedom.
+        return self._wald(columns, max(self._error_df - len(columns) + 1, 1))
+
+    def _df(self, weights: Floats) -> float:
+        return self._error_df
+
+    def _estimates_from(self, rows: Flags) -> Floats:
+        data = self._data
+        people = data.participant[rows].remove_unused_categories()
+        fit = _solve(MixedData(data.response[rows], data.design[rows], people, data.is_binary), ())
+        return np.where(fit.converged, fit.beta, np.nan)
+
+
+def _f_test(name: str, chi2: float, f: float, df_term: int, df: int) -> Statistics:
+    p = float(special.fdtrc(df_term, df, f))
+    return {"test": name, "chi2": chi2, "df": df_term, "f": f, "df_error": df, "p": p}
 
 
 def _mirror(data: MixedData, slopes: Sequence[int], dropped: Sequence[int]) -> MixedData:

@@ -1,10 +1,10 @@
 """The mixed models of go RT and stop errors.
 
-Every term is crossed with group. Groups are coded to sum to zero and continuous predictors are
-centred, so that a term's estimate is the groups' unweighted mean, at the other predictors' means.
+Every term is crossed with group and with any covariates. Groups are coded to sum to zero and the
+other predictors are centred, so that an estimate is the groups' unweighted mean, at their means.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -12,7 +12,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pstop.analyses.behavior.maths.mixed_fit import GLMM_MISSING, MixedData, MixedFit, has_glmm
+from pstop.analyses.behavior.maths.adjustment import covariates_of_model
+from pstop.analyses.behavior.maths.mixed_fit import (
+    GLMM_MISSING,
+    JackknifeFit,
+    MixedData,
+    MixedFit,
+    has_glmm,
+)
 from pstop.common.arrays import Floats
 from pstop.study.performance.history import (
     PREVIOUS_OUTCOMES,
@@ -22,9 +29,6 @@ from pstop.study.performance.history import (
 )
 
 MIN_PARTICIPANTS = 3
-# The fall in deviance for which a singular fit keeps its slopes. It is lenient, since dropping a
-# slope that varies inflates false positives, and keeping one that does not costs little.
-MIN_SLOPE_GAIN = 3
 
 Row = dict[str, Any]
 
@@ -32,7 +36,7 @@ _COLUMNS = {
     "estimates": [
         "model", "term", "estimate", "se", "df", "statistic", "p", "lower", "upper", "note",
     ],
-    "tests": ["model", "term", "chi2", "df", "p", "note"],
+    "tests": ["model", "term", "chi2", "df", "p", "note", "test", "f", "df_error"],
     "fits": ["model", "formula", "status", "n_participants", "n_trials", "centres", "note"],
 }  # fmt: skip
 
@@ -79,7 +83,7 @@ _MODELS = (
 
 @dataclass(frozen=True)
 class MixedModels:
-    """Coefficients, likelihood-ratio tests, and one row in `fits` on how each model went."""
+    """Coefficients, tests of terms, and one row in `fits` on how each model went."""
 
     estimates: pd.DataFrame
     tests: pd.DataFrame
@@ -90,13 +94,17 @@ def fit_mixed_models(
     trials: pd.DataFrame,
     levels: Sequence[str] = (),
     progress: Callable[[int, int], None] = lambda _done, _total: None,
+    covariates: pd.DataFrame | None = None,
 ) -> MixedModels:
-    """All models, from a trial table with beliefs, and with `group` if there are `levels`."""
+    """All models, from a trial table with beliefs, and with `group` if there are `levels`.
+
+    `covariates` is indexed by participant_id. People who lack one are left out.
+    """
     tables = _model_tables(trials)
     rows: dict[str, list[Row]] = {name: [] for name in _COLUMNS}
     for done, model in enumerate(_MODELS):
         progress(done, len(_MODELS))
-        for name, row in _analyse(model, tables[model.response], levels):
+        for name, row in _analyse(_Design(model, tables[model.response], levels, covariates)):
             rows[name].append({"model": model.name, **row})
     progress(len(_MODELS), len(_MODELS))
     return MixedModels(**{name: pd.DataFrame(rows[name], columns=_COLUMNS[name]) for name in rows})
@@ -116,14 +124,25 @@ def _model_tables(trials: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 
 class _Design:
-    """A model's columns, and after them their products with each group code in turn."""
+    """A model's columns, and after them their products with each group code and covariate."""
 
-    def __init__(self, model: _Model, trials: pd.DataFrame, levels: Sequence[str]) -> None:
+    def __init__(
+        self,
+        model: _Model,
+        trials: pd.DataFrame,
+        levels: Sequence[str],
+        covariates: pd.DataFrame | None = None,
+    ) -> None:
         self.model = model
         self._why_empty = _NO_TRIALS[model.response]
         if len(trials):
             self._why_empty = f"No trial has a value of {' and '.join(model.predictors)}"
         trials = trials.dropna(subset=model.predictors)
+        covariates = pd.DataFrame() if covariates is None else covariates
+        self.covariates = covariates_of_model(model.response, covariates.columns)
+        covariates = covariates[self.covariates].dropna()
+        if self.covariates:
+            trials = trials[trials["participant_id"].isin(covariates.index)]
         present = set(trials["group"].unique()) if levels and model.by_group else set()
         self.levels = [level for level in levels if level in present]
         self.note = "Some groups have no usable trials" if present and set(levels) - present else ""
@@ -138,12 +157,16 @@ class _Design:
         self.centres = {
             name: trials[name].mean() for name in model.predictors if name not in _AFTER
         }
-        columns = self._columns(trials)
+        between = self._codes[groups].T
+        if self.covariates and len(trials):
+            between = np.vstack([between, _covariate_columns(covariates, trials["participant_id"])])
+        products = between[:, None] * self._columns(trials)
         self.data = MixedData(
             response=trials[model.response].to_numpy(float),
-            design=np.vstack([code * columns for code in self._codes[groups].T]).T,
+            design=products.reshape(len(between) * len(model.columns), len(trials)).T,
             participant=pd.Categorical(trials["participant_id"].astype("str")),
             is_binary=model.response == "error",
+            n_between=len(between),
         )
 
     def _columns(self, trials: pd.DataFrame) -> Floats:
@@ -162,9 +185,10 @@ class _Design:
         """Each effect over all groups, in each group, and between each pair of groups."""
         effects = dict(zip(self.model.columns, np.eye(len(self.model.columns)), strict=True))
         effects |= {f"{a}_minus_{b}": effects[a] - effects[b] for a, b in self.model.differences}
-        codes = dict(zip(self.levels, self._codes, strict=False))
+        cells = np.pad(self._codes, [(0, 0), (0, self.data.n_between - len(self._codes))])
+        codes = dict(zip(self.levels, cells, strict=False))
         for name, effect in effects.items():
-            yield name, np.outer(self._codes.mean(axis=0), effect).ravel()
+            yield name, np.outer(cells.mean(axis=0), effect).ravel()
             for level, code in codes.items():
                 yield f"{name}[{level}]", np.outer(code, effect).ravel()
             for first, second in combinations(codes, 2):
@@ -180,8 +204,9 @@ class _Design:
 
     def formula(self, *, with_slopes: bool) -> str:
         fixed = " + ".join(self.model.terms)
-        if self.levels:
-            fixed = f"({fixed}) * group" if len(self.model.terms) > 1 else f"{fixed} * group"
+        between = ["group", *self.covariates] if self.levels else self.covariates
+        if between:
+            fixed = f"{_bracketed(self.model.terms)} * {_bracketed(between)}"
         random = " + ".join(self.model.slopes) if with_slopes else "1"
         return f"{self.model.response} ~ {fixed} + ({random} | participant)"
 
@@ -190,7 +215,7 @@ class _Design:
         data = self.data
         if not len(data.response):
             return self._why_empty
-        if len(data.participant.categories) < max(MIN_PARTICIPANTS, len(self.levels) + 2):
+        if data.n_people < MIN_PARTICIPANTS or data.df < 2:
             return "Too few participants"
         if np.ptp(data.response) == 0:
             return "The response is the same on every trial"
@@ -199,22 +224,31 @@ class _Design:
         return None
 
 
+def _covariate_columns(covariates: pd.DataFrame, ids: pd.Series) -> Floats:
+    """(columns, trials), standardised over these people. What is the same for all is dropped."""
+    person, people = pd.factorize(ids)
+    values = pd.get_dummies(covariates.loc[people], drop_first=True).to_numpy(float)
+    values = values[:, np.ptp(values, axis=0) > 0]
+    return np.asarray(((values - values.mean(axis=0)) / values.std(axis=0))[person].T)
+
+
+def _bracketed(terms: Collection[str]) -> str:
+    return f"({' + '.join(terms)})" if len(terms) > 1 else next(iter(terms))
+
+
 def _with_group(term: str) -> str:
     return "group" if term == "intercept" else f"{term}:group"
 
 
-def _analyse(
-    model: _Model, trials: pd.DataFrame, levels: Sequence[str]
-) -> Iterator[tuple[str, Row]]:
+def _analyse(design: _Design) -> Iterator[tuple[str, Row]]:
     """A model's rows, each with the name of its table."""
-    design = _Design(model, trials, levels)
     fit, status, note = _fit_or_simplify(design)
     note = "; ".join(filter(None, [note, design.note])) or None
     centres = [f"{name} = {mean:.6g}" for name, mean in design.centres.items() if fit]
     yield "fits", {
-        "formula": design.formula(with_slopes=bool(fit.slopes if fit else model.slopes)),
+        "formula": design.formula(with_slopes=bool(fit.slopes if fit else design.model.slopes)),
         "status": status,
-        "n_participants": len(design.data.participant.categories),
+        "n_participants": design.data.n_people,
         "n_trials": len(design.data.response),
         "centres": ", ".join(centres) or None,
         "note": note,
@@ -222,16 +256,16 @@ def _analyse(
     for term, weights in design.contrasts():
         yield "estimates", {"term": term, "note": note, **(fit.estimate(weights) if fit else {})}
     for term, columns in design.tested_terms():
-        test = fit.likelihood_ratio(columns) if fit else {}
+        test = fit.test(columns) if fit else {}
         failure = {"note": "A refit did not converge"}
         yield "tests", {"term": term, "note": note, **(failure if test is None else test)}
 
 
 def _fit_or_simplify(design: _Design) -> tuple[MixedFit | None, str, str | None]:
-    """The fit, its status and a note. A singular or failed fit gives way to a random intercept.
+    """The fit, its status and a note. Only a fit that fails gives way to a random intercept.
 
-    One slope without variance is enough to make a fit singular. Where another does vary, the
-    singular fit stands: without that slope, its tests would count trials as participants.
+    A singular fit stands. Slopes that seem not to vary often do, and tests without them would
+    count trials as participants.
     """
     if obstacle := design.obstacle():
         return None, "not fitted", obstacle
@@ -240,16 +274,11 @@ def _fit_or_simplify(design: _Design) -> tuple[MixedFit | None, str, str | None]
     model = design.model
     slopes = design.indices([column for term in model.slopes for column in model.terms[term]])
     fit = MixedFit(design.data, slopes)
-    status, notes = "converged", []
-    if slopes and (not fit.converged or fit.singular):
-        simpler = MixedFit(design.data, ())
-        if fit.converged and simpler.deviance - fit.deviance > MIN_SLOPE_GAIN:
-            return fit, "singular", "Singular, and kept because the random slopes improve the fit"
-        problem = "was singular" if fit.converged else "did not converge"
-        status, notes = "simplified", [f"Random intercept only: the fit with slopes {problem}"]
-        fit = simpler
-    if not fit.converged:
-        return None, "failed", "Did not converge, even with a random intercept alone"
-    if fit.singular:
-        notes.append("The variance between participants is estimated as 0")
-    return fit, status, "; ".join(notes) or None
+    if fit.converged and fit.singular:
+        return fit, "singular", "Singular: a random effect has no variance of its own, and is kept"
+    if fit.converged:
+        return fit, "converged", None
+    if slopes and (fit := JackknifeFit(design.data)).converged:
+        note = "Random intercept only, with a jackknife: the fit with slopes did not converge"
+        return fit, "simplified", note
+    return None, "failed", "Did not converge, even with a random intercept alone"

@@ -5,11 +5,16 @@ from functools import cache
 
 import pandas as pd
 
-from pstop.analyses.behavior.maths.mixed_models import MIN_SLOPE_GAIN
 from pstop.analyses.behavior.outputs import BehaviorSummary
 from pstop.analyses.behavior.report.figures import draw_behavior, draw_learner, draw_stopping
 from pstop.analyses.behavior.report.findings import performance_findings
-from pstop.analyses.behavior.report.tables import fit_table, group_table, model_table, rival_table
+from pstop.analyses.behavior.report.tables import (
+    fit_table,
+    group_table,
+    model_table,
+    rival_table,
+    t_statement,
+)
 from pstop.common.results import read_result
 from pstop.learners.settings import LearnerSettings
 from pstop.report.blocks import Block, Paragraph, Plot, Section, Table
@@ -29,9 +34,9 @@ _REFERENCES = (
 _TEXT_COLUMNS = ("variable", "level", "note", "learner", "covariates")
 _SSRT_METHOD = (
     "Stop-signal reaction time (SSRT) was estimated by integration, with omissions given the "
-    "longest go RT, following the consensus of Verbruggen et al. (2019). It was not estimated where "
-    "the stop-error rate lay outside .25 to .75, failed stops were slower than go responses, or "
-    "the result was under 50 ms."
+    "longest go RT, following the consensus of Verbruggen et al. (2019). It was not estimated "
+    "where the stop-error rate lay outside .25 to .75, failed stops were slower than go responses, "
+    "or the result was under 50 ms."
 )
 
 
@@ -108,15 +113,16 @@ def _performance(results: _Results) -> Iterator[Block]:
 def _models(results: _Results) -> Iterator[Block]:
     by_group = bool(results.summary.levels)
     estimates, tests = results.table("behavior_models"), results.table("behavior_model_tests")
+    fits = results.table("behavior_model_fits")
     if estimates["estimate"].notna().any():
         caption = "Mixed models. Slopes on P(stop) are per unit, and no p is corrected."
         if by_group:
             caption += (
-                " Estimates weight the groups equally. Groups are compared by likelihood ratio, "
-                "with one test for both kinds of slowing."
+                " Estimates weight the groups equally. One test compares the groups on both kinds "
+                "of slowing."
             )
-        yield Table(caption, model_table(estimates, tests, by_group=by_group))
-    for note, models in results.table("behavior_model_fits").groupby("note", sort=False)["model"]:
+        yield Table(caption, model_table(estimates, tests, fits, by_group=by_group))
+    for note, models in fits.groupby("note", sort=False)["model"]:
         yield Paragraph(f"{'Models' if len(models) > 1 else 'Model'} {listed(models)}. {note}.")
 
 
@@ -158,9 +164,10 @@ def _findings(results: _Results) -> Iterator[str]:
         yield f"Whether P(stop) explains go RT could not be tested. {slope['note']}."
         return
     estimate, lower, upper = (number(1000 * slope[k], 0) for k in ("estimate", "lower", "upper"))
-    figures = f"slope {estimate} ms, 95% interval {lower} to {upper}, {p_statement(slope['p'])}"
+    figures = f"slope {estimate} ms, 95% interval {lower} to {upper}, "
+    figures += f"{t_statement(slope['statistic'], slope['df'])}, {p_statement(slope['p'])}"
     if results.row("behavior_model_fits", model="go_rt")["status"] == "simplified":
-        figures += "; random intercept only"
+        figures += "; random intercept only, with a jackknife"
     if slope["lower"] > 0:
         yield f"Go RT rose with P(stop), as the learner predicts ({figures})."
     else:
@@ -190,21 +197,23 @@ def _methods(results: _Results) -> Iterator[str]:
             f"Behavioural tests were adjusted for {listed(covariates)}, though no measure for "
             "itself. In the mixed models, covariates were crossed with every term."
         )
-    fits = results.table("behavior_model_fits")
+    fits, tests = results.table("behavior_model_fits"), results.table("behavior_model_tests")
     if fits["status"].isin(["converged", "singular", "simplified"]).any():
         yield (
             "Correct go RT and stop errors were analysed with linear (REML, Satterthwaite degrees "
             "of freedom) and logistic (Laplace) mixed models after Ma (2017), with correlated "
             "random intercepts and slopes for participants, in glmm (Lenartowicz, 2026). "
-            "Likelihood-ratio tests used maximum-likelihood refits."
+            f"Terms were tested by {listed(tests['test'].dropna().unique())} statistics, referred "
+            "to F. That F, and a logistic model's t, took their degrees of freedom from the number "
+            "of participants, and logistic standard errors were corrected to match."
         )
     if len(simplified := fits["model"][fits["status"] == "simplified"]):
-        yield f"Random slopes were dropped from {listed(simplified)} (singular or failed fit)."
-    if len(singular := fits["model"][fits["status"] == "singular"]):
         yield (
-            f"Random slopes were kept in {listed(singular)} despite a singular fit, since they "
-            f"lowered the deviance by more than {MIN_SLOPE_GAIN}."
+            f"Random slopes were dropped from {listed(simplified)}, where the fit failed, and "
+            "standard errors came from a jackknife over participants."
         )
+    if len(singular := fits["model"][fits["status"] == "singular"]):
+        yield f"Random slopes were kept in {listed(singular)} despite a singular fit."
 
 
 def _describe_learner(model: str, learner: LearnerSettings) -> str:

@@ -78,13 +78,25 @@ def statistic(test: Mapping[Hashable, Any]) -> str:
     """A row of a table of tests, as a paper gives it."""
     if pd.isna(test["p"]):
         return MISSING
-    value, df = number(test["statistic"], 2), number(test["df"], 1).removesuffix(".0")
+    value, df = test["statistic"], test["df"]
     forms = {
-        "Welch t": f"t({df}) = {value}",
-        "Welch F": f"F({test['df_between']:.0f}, {df}) = {value}",
-        "Chi-squared": f"χ²({df}) = {value}",
+        "Welch t": t_statement(value, df),
+        "Welch F": f_statement(value, test["df_between"], df),
+        "Chi-squared": f"χ²({_df(df)}) = {number(value, 2)}",
     }
     return f"{forms.get(test['test'], test['test'])}, n = {test['n']:,.0f}"
+
+
+def t_statement(t: float, df: float) -> str:
+    return MISSING if pd.isna(t) else f"t({_df(df)}) = {number(t, 2)}"
+
+
+def f_statement(f: float, df_term: float, df: float) -> str:
+    return f"F({_df(df_term)}, {_df(df)}) = {number(f, 2)}"
+
+
+def _df(df: float) -> str:
+    return number(df, 1).removesuffix(".0").replace(",", "")
 
 
 def effect_size(test: Mapping[Hashable, Any]) -> str:
@@ -104,9 +116,12 @@ def _cell(cell: pd.Series, unit: float) -> str:
     return f"{mean} ({sd}), n = {cell['n']}"
 
 
-def model_table(estimates: pd.DataFrame, tests: pd.DataFrame, *, by_group: bool) -> pd.DataFrame:
+def model_table(
+    estimates: pd.DataFrame, tests: pd.DataFrame, fits: pd.DataFrame, *, by_group: bool
+) -> pd.DataFrame:
     effects = estimates.set_index(["model", "term"]).to_dict("index")
-    group_p = tests.set_index(["model", "term"])["p"].to_dict()
+    group_tests = tests.dropna(subset="p").set_index(["model", "term"]).to_dict("index")
+    sizes = fits.set_index("model")["n_participants"]
     rows = []
     for (model, term), (title, group_term) in _EFFECTS.items():
         effect = effects[model, term]
@@ -116,10 +131,15 @@ def model_table(estimates: pd.DataFrame, tests: pd.DataFrame, *, by_group: bool)
             "Effect": title,
             "Estimate": estimate,
             "95% interval": MISSING if pd.isna(effect["lower"]) else f"{lower} to {upper}",
+            "n": sizes[model],
+            "Test": "" if term == "intercept" else t_statement(effect["statistic"], effect["df"]),
             "p": "" if term == "intercept" else p_value(effect["p"]),
         }
         if by_group:
-            row["p, groups differ"] = p_value(group_p.get((model, group_term), float("nan")))
+            row["Groups"] = row["p, groups differ"] = MISSING
+            if test := group_tests.get((model, group_term)):
+                row["Groups"] = f_statement(test["f"], test["df"], test["df_error"])
+                row["p, groups differ"] = p_value(test["p"])
         rows.append(row)
     return pd.DataFrame(rows)
 
