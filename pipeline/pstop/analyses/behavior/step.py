@@ -13,7 +13,7 @@ from pstop.analyses.behavior.maths.fitted_settings import fitted_settings
 from pstop.analyses.behavior.maths.learner_fit import fit_learner
 from pstop.analyses.behavior.maths.mixed_models import fit_mixed_models
 from pstop.analyses.behavior.maths.rivals import compare_learners
-from pstop.analyses.behavior.maths.scans import Scanner
+from pstop.analyses.behavior.maths.scans import MAX_SEQUENCE_LENGTH, Scanner
 from pstop.analyses.behavior.outputs import COLUMNS, BehaviorSummary
 from pstop.analyses.group.design import design_table
 from pstop.analyses.group.maths.design import DesignError, build_design
@@ -43,11 +43,14 @@ def analyse_behavior(job: Job, visits: Sequence[Visit]) -> None:
     covariates, skipped = _covariates(cohort)
     everyone = _read_trials(cohort, visits)
     trials = everyone[everyone["included"]].reset_index(drop=True)
+    scanner = Scanner(trials, job.study.settings.learner)
+    if not scanner.is_whole:
+        notes.append(f"Learners are fitted to the first {MAX_SEQUENCE_LENGTH:,} trials of a run.")
     parts = [
         _performance(cohort, everyone, covariates),
         _characteristics(cohort, characteristics),
         _models(job, trials, cohort.levels, covariates),
-        _learners(job, trials, cohort.levels),
+        _learners(job, scanner, cohort.levels),
     ]
     for part in parts:
         for name, table in part:
@@ -151,10 +154,9 @@ def _models(
     yield "behavior_model_fits", models.fits
 
 
-def _learners(job: Job, trials: pd.DataFrame, levels: Sequence[str]) -> Tables:
+def _learners(job: Job, scanner: Scanner, levels: Sequence[str]) -> Tables:
     settings = job.study.settings
     job.progress("Fitting the learner", 0, 1)
-    scanner = Scanner(trials, settings.learner)
     fit = fit_learner(scanner, levels, settings.behavior)
     text = fitted_settings(fit.groups, settings.learner, fit_prior=settings.behavior.fit_prior)
     job.writer.write_text(job.study.outputs.fitted_settings("learner"), text)
@@ -163,6 +165,7 @@ def _learners(job: Job, trials: pd.DataFrame, levels: Sequence[str]) -> Tables:
     yield "learner_profiles", fit.profiles
     yield "learner_participant_profiles", fit.participant_profiles
     yield "learner_sensitivity", fit.sensitivity
-    further = trials.select_dtypes("number").columns.difference([*_OBSERVED, *BELIEF_COLUMNS])
+    numeric = scanner.trials.select_dtypes("number").columns
+    further = numeric.difference([*_OBSERVED, *BELIEF_COLUMNS])
     yield "learner_comparison", compare_learners(scanner, list(further))
     job.progress("Fitting the learner", 1, 1)

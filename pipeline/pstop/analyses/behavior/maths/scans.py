@@ -8,8 +8,11 @@ import pandas as pd
 
 from pstop.analyses.behavior.maths.go_times import GoTimes
 from pstop.common.arrays import Floats
-from pstop.learners.sequences import Sequences
+from pstop.learners.sequences import Sequences, sequence_numbers
 from pstop.learners.settings import LearnerSettings
+
+# Each of a hundred learners steps through every trial in turn. No real run is nearly this long.
+MAX_SEQUENCE_LENGTH = 5000
 
 GRIDS: dict[str, Floats] = {
     "alpha": np.arange(2, 39) / 40,
@@ -32,6 +35,10 @@ class Scanner:
     """Holds a trial table with beliefs, so that a scan that two analyses need runs only once."""
 
     def __init__(self, trials: pd.DataFrame, settings: LearnerSettings) -> None:
+        numbers = sequence_numbers(trials, across_runs=settings.carry_over)
+        is_early = trials.groupby(numbers).cumcount() < MAX_SEQUENCE_LENGTH
+        self.is_whole = bool(is_early.all())
+        trials = trials if self.is_whole else trials[is_early].reset_index(drop=True)
         self.trials, self.settings = trials, settings
         self.go = GoTimes(trials)
         self._sequences = Sequences(trials, carry_over=settings.carry_over)

@@ -68,7 +68,7 @@ def draw_stopping(people: pd.DataFrame, levels: Sequence[str]) -> tuple[Figure, 
     for name, axes in zip(names, panels, strict=True):
         for place, own in enumerate(groups):
             times = own[name].dropna() * _MS
-            draw_dots(axes, place + spread(len(times), 0.5), times.to_numpy(), place, len(people))
+            draw_dots(axes, place + spread(len(times), 0.5), times.to_numpy(), place, len(times))
             axes.errorbar(place, times.mean(), times.sem(), color="black", lw=1, marker="_", ms=14)
         axes.set(xticks=[], xlim=(-0.6, len(groups) - 0.4), ylabel=_TIMES[name][0])
         axes.locator_params("y", nbins=4)
