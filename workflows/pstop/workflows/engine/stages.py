@@ -29,7 +29,7 @@ class Stage:
 
 _NOT_ANALYSIS = ("simulate", "policy", "power", "slurm")
 ANALYSIS_TABLES = tuple(name for name in Settings.model_fields if name not in _NOT_ANALYSIS)
-_COHORT = ("exclude", "group.column", "group.levels", "group.sessions")
+_COHORT = ("exclude", "group.column", "group.levels", "group.sessions", "group.tables")
 
 TRIALS = Stage(
     "trials",
@@ -61,6 +61,7 @@ BEHAVIOR = Stage(
     "pstop.analyses.behavior.step:analyse_behavior",
     settings=(*_COHORT, "group.covariates", "group.categorical", "learner", "behavior"),
     after=(TRIALS,),
+    results_version=2,
 )
 GROUP_MAPS = Stage(
     "maps",
