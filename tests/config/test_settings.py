@@ -51,6 +51,9 @@ def test_a_file_saved_on_windows(tmp_path):
     [
         ("[learner]\nalhpa = 0.5", "unknown setting `learner.alhpa`. Did you mean 'alpha'"),
         ("[lerner]\nalpha = 0.5", "Did you mean 'learner'"),
+        ("[groups]\ncolumn = 'x'", "Did you mean 'group'"),
+        ("[group]\ncovariate = ['x']", "Did you mean 'covariates'"),
+        ("[group.learner]\nalpha = 0.5", r"Write \[learner\] as a table of its own"),
         ("alpha = 0.5", r"belongs under \[learner\]"),
         ("rois.a = { center = [0, 0, 0], raduis = 4 }", "Did you mean 'radius'"),
         ('events.response_time = { column = "rt", units = "s" }', "Did you mean 'unit'"),

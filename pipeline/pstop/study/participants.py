@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -19,6 +19,7 @@ from pstop.common.tables import (
 )
 from pstop.errors import InputError, suggest
 from pstop.study.names import list_names
+from pstop.study.performance.names import COVARIATES
 from pstop.study.study import Study
 
 _ID_NAMES = ("participantid", "subjectid", "participant", "subject")
@@ -48,11 +49,11 @@ def read_people(study: Study) -> pd.DataFrame:
     """participants.tsv with the columns of `group.tables`, for everyone listed or with a folder."""
     settings = study.settings
     group = settings.group.column or "group", settings.group.levels or ()
-    people = read_participants(study.bids_dir, *group)
     used = {
         group[0], *settings.group.covariates, *(settings.behavior.characteristics or ()),
-        *settings.predict.covariates, settings.predict.outcome,
+        *settings.predict.covariates, settings.predict.outcome or "",
     }  # fmt: skip
+    people = spelt_as(read_participants(study.bids_dir, *group), used)
     for name in settings.group.tables:
         path = study.bids_dir / name
         if not path.exists() and not path.is_symlink():
@@ -60,7 +61,7 @@ def read_people(study: Study) -> pd.DataFrame:
                 f"group.tables names {name!r}, which is neither in {study.bids_dir} nor beside "
                 "the settings file. Check the path."
             )
-        table = _read_people(path, study.bids_dir, *group)
+        table = spelt_as(_read_people(path, study.bids_dir, *group), used)
         known = {*people["participant_id"], *list_names(study.bids_dir)}
         table = table[table["participant_id"].isin(known)]
         if table.empty:
@@ -76,6 +77,26 @@ def read_people(study: Study) -> pd.DataFrame:
                 as_covariate(table, column, str(path))  # a bad value is blamed on the right file
         people = people.merge(table.drop(columns=shared), "outer", "participant_id")
     return people
+
+
+def spelt_as(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """The table with these names for the columns that differ from them in case or spacing."""
+    folded = Counter(map(fold, table.columns))
+    wanted = {fold(name): name for name in names if name and folded[fold(name)] == 1}
+    return table.rename(columns=lambda column: wanted.get(fold(column), column))
+
+
+def computed_covariates(study: Study, listed: pd.DataFrame) -> list[str]:
+    """Those of `group.covariates` that no table holds, and that pstop itself measures."""
+    computed = [name for name in study.settings.group.covariates if name not in listed]
+    own = ["mean_fd", *COVARIATES]
+    if unknown := [name for name in computed if name not in own]:
+        raise InputError(
+            f"group.covariates names {unknown[0]!r}, but participants.tsv has no column of that "
+            "name, nor has a table in group.tables, and pstop has no such measure. "
+            + suggest(unknown[0], [*listed.columns.drop("participant_id"), *own])
+        )
+    return computed
 
 
 def _read_people(

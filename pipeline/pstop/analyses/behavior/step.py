@@ -23,7 +23,8 @@ from pstop.learners.settings import LearnerSettings
 from pstop.study.cohort import Cohort, load_cohort
 from pstop.study.job import Job
 from pstop.study.participants import read_people
-from pstop.study.performance.measures import COMPARED, inhibition_table, participant_measures
+from pstop.study.performance.measures import inhibition_table, participant_measures
+from pstop.study.performance.names import COMPARED
 from pstop.study.performance.stored import read_trials
 from pstop.study.study import Visit
 

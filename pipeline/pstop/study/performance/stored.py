@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import pandas as pd
 
 from pstop.common.results import read_stacked
-from pstop.study.performance.measures import COVARIATES, participant_measures
+from pstop.study.performance.measures import participant_measures
+from pstop.study.performance.names import COVARIATES
 from pstop.study.study import Study, Visit
 from pstop.study.summaries import TrialsSummary
 
