@@ -6,7 +6,10 @@ from pstop.analyses.group.settings import GroupSettings
 from pstop.analyses.group.summary import TermSummary
 from pstop.spaces.base import Space
 
-_AAL3 = "Rolls et al. (2020). doi:10.1016/j.neuroimage.2019.116189"
+_AAL3 = (
+    "Rolls ET, Huang CC, Lin CP, Feng J, Joliot M (2020). Automated anatomical labelling atlas 3. "
+    "NeuroImage 206, 116189. doi:10.1016/j.neuroimage.2019.116189"
+)
 _TOUCHING = {"faces": "faces", "edges": "faces or edges", "corners": "faces, edges or corners"}
 
 

@@ -17,7 +17,7 @@ from pstop.spaces.pictures import View
 
 Groups = Mapping[str, pd.DataFrame]  # for each group, a row per person and a column per contrast
 
-_TYPES = ("Go", "SS", "SE")
+_TYPES = ("Go", "Stop", "Fail")
 # A title, a label for effects in percent and in other units, and the contrast at each tick.
 _PANELS = (
     ("Response", ("% signal change", "Series units"), ("go", "stopSuccess", "stopError")),

@@ -20,8 +20,8 @@ from pstop.report.text import counted, number, position
 _MAX_CHOSEN, _MAX_CLUSTERS, _MAX_SCATTERS = 12, 4, 3
 _KEY = (
     "In the plots below, dots are participants, bars are unadjusted means, and error bars are one "
-    "standard error. SS is a successful stop and SE a failed one. The UPE slope is the P(stop) "
-    "slope on go trials, and its negative on stop trials; “All” is the upe contrast."
+    "standard error. “Stop” is a successful stop and “Fail” a failed one. The UPE slope is the "
+    "P(stop) slope on go trials, and its negative on stop trials; “All” is the upe contrast."
 )
 
 
