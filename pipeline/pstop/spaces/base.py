@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from pstop.analyses.rois.settings import RoiSettings
 from pstop.common.arrays import Flags, Floats, Singles
 from pstop.errors import InputError
+from pstop.spaces.intents import Intent
 from pstop.spaces.pictures import Painter
 
 Source = Any  # a path, or an object in memory that some kind of space accepts
@@ -103,6 +104,10 @@ class Space(ABC):
     @abstractmethod
     def encode_map(self, values: Map) -> bytes:
         """The content of a map's file. Equal maps give equal bytes."""
+
+    def encode_statistic(self, values: Map, intent: Intent) -> bytes:
+        """The same, with what the values are, if the file format has a place for that."""
+        return self.encode_map(values)
 
     @abstractmethod
     def as_image(self, values: Map) -> Any:

@@ -127,7 +127,7 @@ def test_3ddeconvolve_rebuilds_the_columns_and_the_contrasts(export, designs, mo
 
 @pytest.mark.parametrize(
     ("model", "design"),
-    [("expectation", "default"), ("prediction_error", "default")],
+    [("expectation", "default"), ("prediction_error", "default"), ("expectation", "papers")],
 )
 def test_spm_conditions_give_pstops_contrasts(bids, tmp_path, model, design):
     config = {"first_level": {"hrf_basis": [], "design": design}}

@@ -14,6 +14,7 @@ from pstop.analyses.first_level.stored import encode_courses, encode_leaks
 from pstop.common.results import read_result
 from pstop.common.threads import worker_threads
 from pstop.common.writer import Writer
+from pstop.spaces.intents import BY_STAT
 from pstop.study.job import Job
 from pstop.study.outputs import VisitOutputs
 from pstop.study.study import Visit
@@ -69,7 +70,8 @@ def _fit_and_write(job: Job, plan: FitPlan, outputs: VisitOutputs) -> Maps | Non
 
 def _write_maps(job: Job, maps: Maps, outputs: VisitOutputs) -> None:
     def write(names: tuple[str, str]) -> None:
-        job.writer.write_bytes(outputs.statmap(*names), maps.space.encode_map(maps.map(*names)))
+        content = maps.space.encode_statistic(maps.map(*names), BY_STAT[names[1]])
+        job.writer.write_bytes(outputs.statmap(*names), content)
 
     with worker_threads(job.resources) as pool:
         list(pool.map(write, product(maps.contrasts, STATS)))

@@ -28,6 +28,11 @@ from pstop.spaces.volume.nifti import encode_image
 from pstop.study.simulated import TRUTH, dataset_description
 
 _STAGING = ".simulating-"
+_NOT_BIDS = {
+    Path(): "/task-*_bold.json\n",  # it gives the scanner's timing, and there are no raw images
+    PREPROCESSED: "*_timeseries.*\n",  # as in fMRIPrep's own output
+    TRUTH: "/effects.*\n/settings.json\n",
+}
 
 
 def simulate_study(
@@ -111,11 +116,14 @@ def _write_scans(
     resources: Resources,
     progress: Progress,
 ) -> None:
-    mask, writer = encode_image(head.mask, head.grid), Writer()
+    mask, writer = encode_image(head.mask, head.grid, "mni"), Writer()
 
     def write(scan: Scan, responses: dict[str, PlantedResponse]) -> None:
         stem = f"{root / PREPROCESSED / scan.stem}_space-{SPACE}"
-        sidecar: dict[str, object] = {"RepetitionTime": scan.repetition_time}
+        sidecar: dict[str, object] = {
+            "RepetitionTime": scan.repetition_time,
+            "SkullStripped": not settings.background,
+        }
         if settings.slice_timing == "corrected":
             sidecar["StartTime"] = scan.start_time
         else:
@@ -168,3 +176,4 @@ def _describe(root: Path, records: Records, people: pd.DataFrame) -> None:
     for folder, kind in kinds.items():
         description = dataset_description(kind) | records.credit
         Writer().write_json(root / folder / "dataset_description.json", description)
+        Writer().write_text(root / folder / ".bidsignore", _NOT_BIDS[folder])

@@ -83,7 +83,7 @@ def write_truth(
     writer.write_table(folder / "effects.tsv", table, _TRUTH_COLUMNS)
     for name, region in head.regions.items():
         path = folder / f"space-{SPACE}_desc-{name}_mask.nii.gz"
-        writer.write_bytes(path, encode_image(region, head.grid))
+        writer.write_bytes(path, encode_image(region, head.grid, "mni"))
     record = {"group_column": records.group_column, "groups": records.groups}
     writer.write_json(folder / "settings.json", record | simulated_settings(settings))
 

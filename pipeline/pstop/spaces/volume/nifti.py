@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from pstop.common.files import require_content
 from pstop.errors import InputError
+from pstop.spaces.intents import NONE, Intent
 
 MAX_VOXELS = 100_000_000  # a whole head at 0.5 mm has 69 million
 MAX_VOLUMES = 20_000
@@ -113,14 +114,17 @@ def require_whole(path: Path, header: Header) -> None:
         deque(stream_volumes(path), maxlen=0)
 
 
-def encode_image(array: NDArray[Any], grid: Grid) -> bytes:
+def encode_image(
+    array: NDArray[Any], grid: Grid, xform: str = "aligned", intent: Intent = NONE
+) -> bytes:
     """The content of a `.nii.gz` file. Equal arrays give equal bytes."""
     stored = _NARROWER.get(array.dtype.name, array.dtype.name)
     header = Nifti1Header()
     header.set_data_shape(array.shape)
     header.set_data_dtype(stored)
-    header.set_qform(grid.affine, code="aligned")
-    header.set_sform(grid.affine, code="aligned")
+    header.set_qform(grid.affine, code=xform)
+    header.set_sform(grid.affine, code=xform)
+    header.set_intent(intent.code, intent.parameters, intent.name)
     header.set_xyzt_units("mm", "sec")
     start = BytesIO()
     header.write_to(start)

@@ -15,6 +15,7 @@ from pstop.analyses.rois.settings import RoiSettings
 from pstop.common.arrays import Flags, Floats, Singles
 from pstop.errors import InputError
 from pstop.spaces.base import Indices, Map, Neighbours, Roi, Series, Source, Space
+from pstop.spaces.intents import Intent
 from pstop.spaces.pictures import Painter
 from pstop.spaces.volume import nifti, rois
 from pstop.spaces.volume.atlas import is_mni, label_coordinates
@@ -54,7 +55,7 @@ class Volume(Space):
             header = nifti.read_header(path)
             return Series(
                 str(path),
-                cls(header.grid),
+                cls(header.grid, _guessed_name(path, header.grid)),
                 header.n_volumes,
                 lambda: nifti.stream_volumes(path),
                 header.scaled,
@@ -63,9 +64,10 @@ class Volume(Space):
         if source.ndim != 4:
             raise InputError("Give each run's BOLD series as a 4D nibabel image, or its path.")
         data = np.asanyarray(source.dataobj)
+        grid = Grid(data.shape[:3], source.affine)
         return Series(
             source.get_filename() or "The BOLD image",
-            cls(Grid(data.shape[:3], source.affine)),
+            cls(grid, _guessed_name(source, grid)),
             data.shape[3],
             lambda: (data[..., index] for index in range(data.shape[3])),
         )
@@ -93,10 +95,22 @@ class Volume(Space):
         return values
 
     def encode_map(self, values: Map) -> bytes:
-        return nifti.encode_image(values, self.grid)
+        return nifti.encode_image(values, self.grid, self._xform)
+
+    def encode_statistic(self, values: Map, intent: Intent) -> bytes:
+        return nifti.encode_image(values, self.grid, self._xform, intent)
 
     def as_image(self, values: Map) -> Nifti1Image:
-        return Nifti1Image(values, self.grid.affine)
+        image = Nifti1Image(values, self.grid.affine)
+        image.set_sform(self.grid.affine, self._xform)
+        return image
+
+    @property
+    def _xform(self) -> str:
+        """FSLeyes and AFNI show a map on a template only if its header names that space."""
+        if is_mni(self.name):
+            return "mni"
+        return "talairach" if self.name == "Talairach" else "aligned"
 
     def smoother(self, mask: Flags, fwhm: float) -> Callable[[Map], Singles]:
         return MaskedSmoother(mask, self.grid.voxel_sizes, fwhm)
