@@ -28,6 +28,7 @@ from .planning import (
     trial_schedule,
 )
 from .prediction import predict_outcome
+from .rois import roi_values
 from .simulation import simulate_study
 
 __all__ = [
@@ -53,6 +54,7 @@ __all__ = [
     "read_participants",
     "read_trials",
     "robust_logistic",
+    "roi_values",
     "simulate_participant",
     "simulate_study",
     "solve_policy",

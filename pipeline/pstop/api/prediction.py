@@ -1,26 +1,26 @@
 """Outcome prediction, for a notebook."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from nibabel.nifti1 import Nifti1Image
 from numpy.typing import NDArray
 
-from pstop.analyses.prediction.maths.analysis import Analysis, Result, Tables
-from pstop.analyses.prediction.maths.data import PredictionData
-from pstop.analyses.prediction.maths.outcome import code_clinical, note_missing_maps
+from pstop.analyses.group.settings import GroupSettings
+from pstop.analyses.prediction.maths.analysis import Result, Tables
+from pstop.analyses.prediction.maths.outcome import code_clinical
 from pstop.analyses.prediction.outputs import COLUMNS
 from pstop.analyses.prediction.settings import PredictSettings
-from pstop.analyses.prediction.step import run_procedures
+from pstop.analyses.prediction.step import predict
+from pstop.api.people import people_of
 from pstop.common.allocation import available_resources
 from pstop.common.progress import no_progress
 from pstop.config.load import validated
 from pstop.errors import InputError
-from pstop.spaces.base import Elements, Source
-from pstop.spaces.kinds import space_of
+from pstop.spaces.base import Source
+from pstop.study.maps import GivenMaps
+from pstop.study.people import participant_id
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,9 @@ class PredictionResult(Tables):
     """The tables that the predict level writes, and its images by contrast."""
 
     case: str
-    selection_frequency: dict[str, Nifti1Image]
-    z: dict[str, Nifti1Image]
-    clusters: dict[str, Nifti1Image]
+    selection_frequency: dict[str, Any]
+    z: dict[str, Any]
+    clusters: dict[str, Any]
     notes: tuple[str, ...]
     half_split: "PredictionResult | None" = None
 
@@ -39,7 +39,7 @@ def predict_outcome(
     maps: Mapping[str, Mapping[str, Source]],
     participants: pd.DataFrame,
     *,
-    mask: Source,
+    mask: Source | None = None,
     outcome: str,
     space: str | None = None,
     n_cpus: int | None = None,
@@ -48,8 +48,9 @@ def predict_outcome(
     """Predict a two-valued column of `participants` by nested cross-validation.
 
     `maps` is {contrast: {participant_id: image or path}}; a voxel that is NaN or 0 is missing.
+    Maps of regions are pandas Series, and need no `mask`.
     `options` are the keys of [predict]: `categorical` and `model_based` say which contrasts are
-    used. Regions get anatomical labels in an MNI `space`, which is otherwise told from the mask.
+    used. Regions get anatomical labels in an MNI `space`, which is otherwise told from the maps.
     """
     settings = validated(PredictSettings, {"outcome": outcome, **options})
     resources = available_resources(n_cpus)
@@ -58,69 +59,28 @@ def predict_outcome(
             f"`maps` has no contrast {absent[0]!r}. Give it as {{contrast: {{participant_id: "
             "image}}, or name the contrasts to use in `categorical` and `model_based`."
         )
-    used = {contrast: maps[contrast] for contrast in settings.contrasts}
-    clinical = code_clinical(_with_maps(participants, used), settings, "`participants`")
-    notes = clinical.notes + note_missing_maps(clinical.ids, used)
-    found = space_of(mask, space, "`mask`")
-    voxels = Elements(found, found.read_map(mask) > 0)
-    if not len(voxels):
-        raise InputError("`mask` holds no voxel. Give an image that is above 0 inside the brain.")
-    values = _read_maps(used, clinical.ids, voxels)
-    covariates = clinical.covariates.to_numpy(float)
-    sample = PredictionData(clinical.is_case, covariates, values, voxels)
-    analysis = Analysis(sample, clinical, settings, resources, no_progress)
-    results = {
-        procedure: _with_images(result, analysis, notes)
-        for procedure, result in run_procedures(analysis).items()
-    }
-    return replace(results["nested"], half_split=results.get("half_split"))
+    given = GivenMaps({contrast: maps[contrast] for contrast in settings.contrasts}, space=space)
+    people = people_of(participants, given.ids, GroupSettings(column=""))
+    clinical = code_clinical(people.listed.set_index("participant_id"), settings, "`participants`")
+    elements = given.elements(mask)
+    found, notes = predict(given, elements, clinical, settings, resources, no_progress)
+    spelling = {participant_id(label): label for label in participants["participant_id"]}
 
+    def images(rows: NDArray[Any]) -> dict[str, Any]:
+        whole = (given.space.as_image(elements.to_map(row)) for row in rows)
+        return dict(zip(settings.contrasts, whole, strict=True))
 
-def _with_maps(
-    participants: pd.DataFrame, maps: Mapping[str, Mapping[str, Source]]
-) -> pd.DataFrame:
-    """The rows of the people who have maps, indexed by participant."""
-    if "participant_id" not in participants:
-        raise InputError("`participants` needs a participant_id column.")
-    table = participants.set_index("participant_id")
-    if table.index.has_duplicates:
-        twice = table.index[table.index.duplicated()][0]
-        raise InputError(f"`participants` has several rows for {twice}. Keep one per person.")
-    people = {person for images in maps.values() for person in images}
-    if unlisted := sorted(people.difference(table.index), key=str):
-        raise InputError(
-            f"`maps` has {unlisted[0]!r}, who has no row in `participants`. Spell the labels alike."
+    def returned(result: Result) -> PredictionResult:
+        for table in (result.participants, result.roi_values):
+            table["participant_id"] = table["participant_id"].map(spelling)
+        return PredictionResult(
+            case=clinical.case,
+            **{name: getattr(result, name) for name in COLUMNS},
+            selection_frequency=images(result.selection_frequency),
+            z=images(result.z),
+            clusters=images(result.clusters),
+            notes=notes + result.notes,
         )
-    return table[table.index.isin(people)]
 
-
-def _read_maps(
-    maps: Mapping[str, Mapping[str, Source]], ids: Sequence[str], voxels: Elements
-) -> NDArray[np.float32]:
-    values = np.full((len(maps), len(ids), len(voxels)), np.nan, np.float32)
-    for rows, (contrast, images) in zip(values, maps.items(), strict=True):
-        for row, person in zip(rows, ids, strict=True):
-            if person in images:
-                name = f"The {contrast} map of {person}"
-                own = voxels.take(voxels.space.read_map(images[person], name))
-                np.copyto(row, own, where=np.isfinite(own) & (own != 0))
-    return values
-
-
-def _with_images(result: Result, analysis: Analysis, notes: tuple[str, ...]) -> PredictionResult:
-    voxels = analysis.sample.elements
-
-    def images(rows: NDArray[Any]) -> dict[str, Nifti1Image]:
-        return {
-            contrast: voxels.space.as_image(voxels.to_map(row))
-            for contrast, row in zip(analysis.settings.contrasts, rows, strict=True)
-        }
-
-    return PredictionResult(
-        case=analysis.clinical.case,
-        **{name: getattr(result, name) for name in COLUMNS},
-        selection_frequency=images(result.selection_frequency),
-        z=images(result.z),
-        clusters=images(result.clusters),
-        notes=notes + result.notes,
-    )
+    half_split = returned(found["half_split"]) if "half_split" in found else None
+    return replace(returned(found["nested"]), half_split=half_split)

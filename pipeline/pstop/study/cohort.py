@@ -1,7 +1,7 @@
 """Who enters the group analyses, and why the others do not."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,8 +15,8 @@ from pstop.errors import InputError, suggest
 from pstop.spaces.base import Elements, Space, common_space
 from pstop.spaces.kinds import space_of
 from pstop.study.job import Job
-from pstop.study.levels import ordered_levels
-from pstop.study.participants import read_participants
+from pstop.study.participants import read_people
+from pstop.study.people import People, choose_people
 from pstop.study.study import Study, Visit
 from pstop.study.summaries import Exclusion, FitSummary, TrialsSummary
 
@@ -38,12 +38,10 @@ class _Member:
 
 
 @dataclass(frozen=True, eq=False)
-class Cohort:
+class Cohort(People):
     """The included people. Several sessions of one person are combined into one map."""
 
     study: Study
-    participants: pd.DataFrame
-    levels: tuple[str, ...]  # empty where there are fewer than two groups
     members: dict[str, list[_Member]]
 
     @cached_property
@@ -104,7 +102,11 @@ def load_cohort(study: Study, visits: Sequence[Visit], *, imaging: bool) -> Coho
                 f"{study.out_dir} has no first-level outputs for {', '.join(lacking[:10])}. "
                 "Run the participant level first, or list them under exclude.participants."
             )
-    return _assemble(study, visits, read_participants(study.bids_dir), imaging, _Log())
+    return _assemble(study, visits, read_people(study), imaging, _Log())
+
+
+def people_among(study: Study, listed: pd.DataFrame, ids: Iterable[str]) -> People:
+    return choose_people(listed, ids, study.settings.group, "participants.tsv")
 
 
 def write_exclusions(job: Job, visits: Sequence[Visit]) -> None:
@@ -115,10 +117,10 @@ def write_exclusions(job: Job, visits: Sequence[Visit]) -> None:
 
 
 def list_exclusions(study: Study, visits: Sequence[Visit], *, imaging: bool) -> pd.DataFrame:
-    log, listed = _Log(), read_participants(study.bids_dir)
+    log, listed = _Log(), read_people(study)
     _log_absent(study, visits, list(listed["participant_id"]), log)
     cohort = _assemble(study, visits, listed, imaging, log)
-    _log_missing_values(study, cohort.participants, listed, log)
+    _log_missing_values(study, cohort.listed, log)
     return log.table(any(visit.session for visit in visits))
 
 
@@ -144,22 +146,17 @@ def _assemble(
     study: Study, visits: Sequence[Visit], listed: pd.DataFrame, uses_fits: bool, log: _Log
 ) -> Cohort:
     members = _included_visits(study, visits, uses_fits, log)
-    people = pd.DataFrame({"participant_id": pd.Series(sorted(members), dtype="str")})
-    people = people.merge(listed, how="left", on="participant_id")
-    people, levels = _with_groups(study, people, listed, log)
-    members = {person: members[person] for person in people["participant_id"]}
-    if any(m.fit for kept in members.values() for m in kept) and "mean_fd" not in people:
-        people["mean_fd"] = [_mean_fd(kept) for kept in members.values()]
-    return Cohort(study, people, levels, members)
+    people = people_among(study, listed, members)
+    for person, reason in people.left_out:
+        log.note(person, reason)
+    members = {person: members[person] for person in people.ids}
+    if any(m.fit for kept in members.values() for m in kept) and "mean_fd" not in listed:
+        motion = [_mean_fd(kept) for kept in members.values()]
+        people.listed["mean_fd"] = people.participants["mean_fd"] = motion
+    return Cohort(**vars(people), study=study, members=members)
 
 
-def _log_missing_values(
-    study: Study, people: pd.DataFrame, listed: pd.DataFrame, log: _Log
-) -> None:
-    # The listed values are used, since the cohort's `group` may have replaced a column.
-    people = people.filter(["participant_id", "mean_fd"]).merge(
-        listed, "left", "participant_id", suffixes=("", " as listed")
-    )
+def _log_missing_values(study: Study, people: pd.DataFrame, log: _Log) -> None:
     needs = [(name, "the tests that adjust for it") for name in study.settings.group.covariates]
     for column, analysis in [*needs, (study.settings.predict.outcome, "the prediction")]:
         if column and column in people:
@@ -237,33 +234,6 @@ def _read_visit(study: Study, visit: Visit, uses_fits: bool) -> tuple[_Member, l
     if not fit.contrasts and not any(exclusion.is_total for exclusion in exclusions):
         exclusions.append(Exclusion(reason="No first-level contrast could be estimated"))
     return _Member(visit, fit), exclusions
-
-
-def _with_groups(
-    study: Study, people: pd.DataFrame, listed: pd.DataFrame, log: _Log
-) -> tuple[pd.DataFrame, tuple[str, ...]]:
-    settings = study.settings.group
-    column = "group" if settings.column is None and "group" in listed else settings.column
-    if not column:
-        if settings.levels:
-            raise InputError("group.levels needs group.column, a column of participants.tsv.")
-        return people.drop(columns="group", errors="ignore"), ()
-    if column not in listed:
-        raise InputError(
-            f"group.column names {column!r}, which {study.bids_dir / 'participants.tsv'} lacks. "
-            + suggest(column, listed.columns)
-        )
-    levels = ordered_levels(listed[column], settings.levels)
-    people = people.assign(group=people[column])
-    is_kept = people["group"].isin(levels) | (people["group"].isna() & (len(levels) > 1))
-    for person, level in zip(people["participant_id"], people["group"], strict=True):
-        if pd.isna(level):
-            log.note(person, f"No value of {column}: left out of the tests that use groups")
-        elif level not in levels:
-            log.note(person, f"{column} is {level}, which is not in group.levels")
-    people = people[is_kept].reset_index(drop=True)
-    present = tuple(level for level in levels if (people["group"] == level).any())
-    return people, present if len(present) > 1 else ()
 
 
 def _mean_fd(members: list[_Member]) -> float:

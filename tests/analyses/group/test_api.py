@@ -230,7 +230,7 @@ def test_people_without_a_value_are_left_out_and_named():
     people.loc[27, "age"] = np.nan
     result = run(people, volumes, covariates=["age"], levels=[2, 1])
     assert result.summary.group_sizes == {"2": 15, "1": 11}
-    assert "0000, 0027" in result.notes[0]
+    assert "sub-0000, sub-0027" in result.notes[0]
 
 
 def test_a_categorical_column_gives_the_order_of_groups():

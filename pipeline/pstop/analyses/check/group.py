@@ -9,8 +9,8 @@ from pstop.analyses.check.visits import Findings
 from pstop.errors import InputError, suggest
 from pstop.spaces.base import Space, usual_space
 from pstop.spaces.kinds import space_of
-from pstop.study.levels import ordered_levels
-from pstop.study.participants import as_covariate, read_participants
+from pstop.study.participants import read_people
+from pstop.study.people import choose_people
 from pstop.study.study import Study, Visit
 
 
@@ -23,7 +23,7 @@ def check_group(study: Study, visits: Sequence[Visit], grids: Mapping[str, Space
         _check_places(study, usual_space(grids), found)
     _check_sessions(study, visits, found)
     with found.collecting():
-        _check_people(study, visits, read_participants(study.bids_dir), found)
+        _check_people(study, visits, read_people(study), found)
     if study.settings.predict.outcome:
         from pstop.analyses.prediction.inputs import check_outcome  # slow to import
 
@@ -79,73 +79,43 @@ def _check_sessions(study: Study, visits: Sequence[Visit], found: Findings) -> N
 def _check_people(
     study: Study, visits: Sequence[Visit], listed: pd.DataFrame, found: Findings
 ) -> None:
-    settings, n_before = study.settings.group, len(found.problems)
-    ids = pd.Series(sorted({visit.participant_id for visit in visits}), dtype="str")
-    people = ids.to_frame("participant_id").merge(listed, how="left", on="participant_id")
-    if len(listed) and (unlisted := ids[~ids.isin(listed["participant_id"])]).size:
-        found.notes.append(f"Not in participants.tsv: {name_some(list(unlisted))}.")
-    column = "group" if settings.column is None and "group" in listed else settings.column
-    levels: tuple[str, ...] = ()
+    ids, n_before = sorted({visit.participant_id for visit in visits}), len(found.problems)
+    if len(listed) and (unlisted := sorted(set(ids).difference(listed["participant_id"]))):
+        found.notes.append(f"Not in participants.tsv: {name_some(unlisted)}.")
+    # Head motion is known only after the fits.
+    wanted = study.settings.group
+    covariates = tuple(name for name in wanted.covariates if name != "mean_fd" or name in listed)
+    settings = wanted.model_copy(update={"covariates": covariates})
+    ungrouped = settings.model_copy(update={"column": "", "levels": None})
+    people = everyone = choose_people(listed, ids, ungrouped, "participants.tsv")
     with found.collecting():
-        levels = _check_levels(listed, people, column, settings.levels, found)
-    covariates = [name for name in settings.covariates if name != "mean_fd" or name in people]
-    values = {}
+        people = choose_people(listed, ids, settings, "participants.tsv")
+    if people.column:
+        sizes = Counter(people.participants["group"].dropna())
+        groups = [f"{level} ({sizes[level]})" for level in people.levels or sizes]
+        found.notes.append(f"Groups by {people.column}: {name_some(groups)}.")
+        _note_missing(everyone.listed, people.column, found)
+    if not (people.levels or covariates):
+        return
+    from pstop.analyses.group.design import Designer, design_table  # SciPy is slow to import
+
     for name in covariates:
         with found.collecting():
-            is_text = name in settings.categorical and name in people
-            values[name] = people[name] if is_text else as_covariate(people, name)
-            _note_missing(ids, values[name], name, found)
-    if (levels or covariates) and len(found.problems) == n_before:
-        design = people.assign(**values).assign(group=people[column] if levels else "")
-        _check_design(design, levels, covariates, found, is_whole=2 * len(ids) > len(listed))
+            _note_missing(design_table(people.listed, [name], settings.categorical), name, found)
+    if len(found.problems) == n_before:
+        try:
+            Designer(people).design(ids)
+        except InputError as error:
+            # A few chosen participants need not support the design of the whole study.
+            is_whole = 2 * len(ids) > len(listed)
+            (found.problems if is_whole else found.notes).append(f"For the group level: {error}")
 
 
-def _check_levels(
-    listed: pd.DataFrame,
-    people: pd.DataFrame,
-    column: str | None,
-    wanted: tuple[str, ...] | None,
-    found: Findings,
-) -> tuple[str, ...]:
-    """The groups that have members among these people, if there are at least two."""
-    if not column:
-        if wanted:
-            raise InputError("group.levels is set without group.column. Name the column.")
-        return ()
-    if column not in listed:
-        raise InputError(
-            f"participants.tsv has no column {column!r}, which group.column names. "
-            + suggest(column, listed.columns)
-        )
-    sizes = Counter(people[column].dropna())
-    levels = tuple(level for level in ordered_levels(listed[column], wanted) if sizes[level])
-    found.notes.append(f"Groups by {column}: {name_some([f'{x} ({sizes[x]})' for x in levels])}.")
-    _note_missing(people["participant_id"], people[column], column, found)
-    return levels if len(levels) > 1 else ()
-
-
-def _note_missing(ids: pd.Series, values: pd.Series, column: str, found: Findings) -> None:
-    if lacking := list(ids[values.isna()]):
+def _note_missing(people: pd.DataFrame, column: str, found: Findings) -> None:
+    if lacking := list(people["participant_id"][people[column].isna()]):
         found.notes.append(
             f"No value of {column}, so left out of the tests that need it: {name_some(lacking)}."
         )
-
-
-def _check_design(
-    people: pd.DataFrame,
-    levels: Sequence[str],
-    covariates: Sequence[str],
-    found: Findings,
-    *,
-    is_whole: bool,
-) -> None:
-    """A few chosen participants need not support the design of the whole study."""
-    from pstop.analyses.group.maths.design import build_design  # SciPy is slow to import
-
-    try:
-        build_design(people, levels, covariates)
-    except InputError as error:
-        (found.problems if is_whole else found.notes).append(f"For the group level: {error}")
 
 
 def name_some(names: Sequence[str], limit: int = 6) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pstop.analyses.group.design import Designer
 from pstop.analyses.group.loading import Loader
 from pstop.analyses.group.mask import write_group_mask
-from pstop.analyses.group.maths.design import DesignError, GroupDesign
+from pstop.analyses.group.maths.design import DesignError, GroupDesign, Term
 from pstop.analyses.group.maths.inference import Search, infer
 from pstop.analyses.group.methods import describe_group_tests
 from pstop.analyses.group.results import (
@@ -25,6 +25,7 @@ from pstop.common.threads import worker_threads
 from pstop.errors import InputError, suggest
 from pstop.study.cohort import Cohort, load_cohort
 from pstop.study.job import Job
+from pstop.study.maps import ParticipantMaps
 from pstop.study.study import Visit
 
 
@@ -46,7 +47,8 @@ def infer_group_maps(job: Job, visits: Sequence[Visit]) -> None:
     with worker_threads(job.resources) as pool:
         loader = Loader(pool, job.resources, job.study.outputs.image("mask").parent, job.progress)
         for contrast, design in designs.items():
-            for result in _test_contrast(cohort, contrast, design, search, loader, findings.notes):
+            terms, notes = design.terms, findings.notes
+            for result in infer_contrast(cohort, contrast, design, terms, search, loader, notes):
                 _write_maps(job, result, loader)
                 findings.tests.append(result.summary())
                 findings.clusters.append(result.clusters())
@@ -76,22 +78,27 @@ def _designs(cohort: Cohort, notes: list[str]) -> dict[str, GroupDesign]:
     return designs
 
 
-def _test_contrast(
-    cohort: Cohort,
+def infer_contrast(
+    maps: ParticipantMaps,
     contrast: str,
     design: GroupDesign,
+    terms: Sequence[Term],
     search: Search,
     loader: Loader,
-    notes: list[str],
+    notes: list[str] | None = None,
 ) -> Iterator[TermResult]:
+    """Test terms of one contrast. One that cannot be tested goes into `notes`, or else raises."""
+
     def read(person: str, stat: str) -> NDArray[np.float32]:
-        return np.asarray(cohort.read_person(person, [contrast], search.elements, stat)[0])
+        return np.asarray(maps.read_person(person, [contrast], search.elements, stat)[0])
 
     with loader.sample(contrast, read, design, len(search.elements), search.settings) as sample:
-        for term in design.terms:
+        for term in terms:
             try:
                 found = infer(sample, term, search, loader.workers(f"{contrast}: {term.name}"))
             except DesignError as error:
+                if notes is None:
+                    raise
                 notes.append(f"{contrast}, term {term.name}, was not tested. {error}")
                 continue
             yield TermResult(contrast, design, found, search)
@@ -132,7 +139,7 @@ def _summarise(cohort: Cohort, search: Search, findings: _Findings) -> GroupSumm
         **settings.model_dump(include=set(GroupSummary.model_fields) - {"levels"}),
         n_voxels=len(search.elements),
         voxel_volume_ul=space.unit_volume,
-        group_column=(settings.column or "group") if cohort.levels else None,
+        group_column=cohort.column if cohort.levels else None,
         levels=cohort.levels,
         atlas=space.label_source,
         tests=tuple(findings.tests),

@@ -1,28 +1,28 @@
 """What the predict level reads: the outcome, the covariates and the maps."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from pstop.analyses.prediction.maths.data import PredictionData
-from pstop.analyses.prediction.maths.outcome import Clinical, code_clinical, note_missing_maps
+from pstop.analyses.prediction.maths.outcome import Clinical, code_clinical
+from pstop.common.progress import Progress
+from pstop.common.resources import Resources
 from pstop.common.threads import worker_threads
 from pstop.errors import InputError, suggest
 from pstop.spaces.base import Elements
-from pstop.study.cohort import Cohort
+from pstop.study.cohort import Cohort, people_among
 from pstop.study.job import Job
-from pstop.study.participants import as_covariate, read_participants
+from pstop.study.maps import ParticipantMaps
+from pstop.study.participants import as_covariate, read_people
 from pstop.study.study import Study, Visit
 
 
 def check_outcome(study: Study, visits: Sequence[Visit]) -> tuple[str, ...]:
     """Refuse, before anything is fitted, what the predict level would refuse; return its notes."""
     _check_contrasts(study)
-    people = _as_listed(study, {visit.participant_id for visit in visits})
-    group = study.settings.group
-    if group.levels and (column := group.column or "group") in people:
-        people = people[people[column].isin(group.levels) | people[column].isna()]
+    people = people_among(study, read_people(study), (v.participant_id for v in visits)).listed
     if "mean_fd" in study.settings.predict.covariates and "mean_fd" not in people:
         return _clinical(study, people, pending=("mean_fd",)).notes
     return _clinical(study, people).notes
@@ -30,40 +30,37 @@ def check_outcome(study: Study, visits: Sequence[Visit]) -> tuple[str, ...]:
 
 def read_clinical(cohort: Cohort) -> Clinical:
     _check_contrasts(cohort.study)
-    # The cohort's `group` is a copy of group.column, which would hide a column of that name.
-    people = _as_listed(cohort.study, cohort.members)
-    if "mean_fd" not in people and "mean_fd" in cohort.participants:
-        people = people.merge(cohort.participants[["participant_id", "mean_fd"]])
-    return _clinical(cohort.study, people)
+    return _clinical(cohort.study, cohort.listed)
 
 
-def read_sample(
-    job: Job, cohort: Cohort, clinical: Clinical
-) -> tuple[PredictionData, tuple[str, ...]]:
-    """Every voxel that anyone covers: each training fold then makes its own mask."""
-    contrasts, ids = job.study.settings.predict.contrasts, clinical.ids
-    notes = note_missing_maps(ids, {name: set(cohort.ids_with(name)) for name in contrasts})
+def covered_by_anyone(job: Job, cohort: Cohort, ids: Sequence[str]) -> Elements:
+    """Each training fold then makes its own mask."""
     mask = np.zeros(cohort.space.shape, bool)
     with worker_threads(job.resources) as pool:
         for own in pool.map(cohort.read_mask, ids):
             mask |= own
-        elements = Elements(cohort.space, mask)
-        _check_memory(len(contrasts) * len(ids) * len(elements), job.resources.mem_gb)
-        maps = np.empty((len(contrasts), len(ids), len(elements)), np.float32)
+    return Elements(cohort.space, mask)
 
-        def read_person(row: int) -> None:
-            maps[:, row] = cohort.read_person(ids[row], contrasts, elements)
 
+def read_sample(
+    source: ParticipantMaps,
+    elements: Elements,
+    clinical: Clinical,
+    contrasts: Sequence[str],
+    resources: Resources,
+    progress: Progress,
+) -> PredictionData:
+    ids = clinical.ids
+    _check_memory(len(contrasts) * len(ids) * len(elements), resources.mem_gb)
+    maps = np.empty((len(contrasts), len(ids), len(elements)), np.float32)
+
+    def read_person(row: int) -> None:
+        maps[:, row] = source.read_person(ids[row], contrasts, elements)
+
+    with worker_threads(resources) as pool:
         for done, _ in enumerate(pool.map(read_person, range(len(ids))), start=1):
-            job.progress("Reading maps for the prediction", done, len(ids))
-    covariates = clinical.covariates.to_numpy(float)
-    return PredictionData(clinical.is_case, covariates, maps, elements), notes
-
-
-def _as_listed(study: Study, ids: Iterable[str]) -> pd.DataFrame:
-    """These people's rows of participants.tsv; all missing for someone who has none."""
-    people = pd.Series(sorted(ids), dtype="str").to_frame("participant_id")
-    return people.merge(read_participants(study.bids_dir), how="left", on="participant_id")
+            progress("Reading maps for the prediction", done, len(ids))
+    return PredictionData(clinical.is_case, clinical.covariates.to_numpy(float), maps, elements)
 
 
 def _clinical(study: Study, people: pd.DataFrame, pending: tuple[str, ...] = ()) -> Clinical:

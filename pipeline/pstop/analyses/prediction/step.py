@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from pstop.analyses.prediction.inputs import read_clinical, read_sample
+from pstop.analyses.prediction.inputs import covered_by_anyone, read_clinical, read_sample
 from pstop.analyses.prediction.maths.analysis import Analysis, Result
+from pstop.analyses.prediction.maths.outcome import Clinical, note_missing_maps
 from pstop.analyses.prediction.outputs import (
     COLUMNS,
     PredictionSummary,
@@ -11,9 +12,13 @@ from pstop.analyses.prediction.outputs import (
     prediction_table,
 )
 from pstop.analyses.prediction.report.text import state_findings
+from pstop.analyses.prediction.settings import PredictSettings
+from pstop.common.progress import Progress
+from pstop.common.resources import Resources
 from pstop.spaces.base import Elements
 from pstop.study.cohort import load_cohort
 from pstop.study.job import Job
+from pstop.study.maps import ParticipantMaps
 from pstop.study.study import Visit
 
 _PERCENT = "percent signal change"
@@ -23,29 +28,39 @@ def predict_outcome(job: Job, visits: Sequence[Visit]) -> None:
     settings = job.study.settings.predict
     cohort = load_cohort(job.study, visits, imaging=True)
     clinical = read_clinical(cohort)
-    sample, map_notes = read_sample(job, cohort, clinical)
-    analysis = Analysis(sample, clinical, settings, job.resources, job.progress)
-    results = run_procedures(analysis)
+    elements = covered_by_anyone(job, cohort, clinical.ids)
+    results, notes = predict(cohort, elements, clinical, settings, job.resources, job.progress)
     for procedure, result in results.items():
         _write_tables(job, procedure, result, cohort.space.units())
-        _write_maps(job, procedure, result, sample.elements)
+        _write_maps(job, procedure, result, elements)
     performance = results["nested"].performance
     summary = PredictionSummary(
         settings=settings,
         case=clinical.case,
         control=clinical.control,
         findings=state_findings(performance, str(settings.outcome), clinical.case),
-        notes=sum((result.notes for result in results.values()), clinical.notes + map_notes),
+        notes=sum((result.notes for result in results.values()), notes),
     )
     job.writer.write_json(job.study.outputs.summary("prediction"), summary.model_dump(mode="json"))
 
 
-def run_procedures(analysis: Analysis) -> dict[Procedure, Result]:
-    """The nested estimate and, if the settings ask for it, the half split."""
+def predict(
+    maps: ParticipantMaps,
+    elements: Elements,
+    clinical: Clinical,
+    settings: PredictSettings,
+    resources: Resources,
+    progress: Progress,
+) -> tuple[dict[Procedure, Result], tuple[str, ...]]:
+    """The nested estimate and, if the settings ask for it, the half split; and who lacks what."""
+    having = {contrast: set(maps.ids_with(contrast)) for contrast in settings.contrasts}
+    notes = clinical.notes + note_missing_maps(clinical.ids, having)
+    sample = read_sample(maps, elements, clinical, settings.contrasts, resources, progress)
+    analysis = Analysis(sample, clinical, settings, resources, progress)
     results: dict[Procedure, Result] = {"nested": analysis.nested()}
-    if analysis.settings.half_split:
+    if settings.half_split:
         results["half_split"] = analysis.half_split()
-    return results
+    return results, notes
 
 
 def _write_tables(job: Job, procedure: Procedure, result: Result, units: str) -> None:

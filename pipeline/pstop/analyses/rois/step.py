@@ -1,7 +1,7 @@
 """The ROI step: each person's mean effect in each region, and the tests on those means."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,14 +11,16 @@ from scipy import sparse
 from pstop.analyses.group.design import Designer
 from pstop.analyses.group.loading import Loader
 from pstop.analyses.group.summary import GroupSummary
+from pstop.analyses.rois.settings import RoiSettings
 from pstop.analyses.rois.summary import RoiInfo, RoiSummary
 from pstop.analyses.rois.tables import COLUMNS, RoiTables, RoiValues
 from pstop.common.results import read_result
 from pstop.common.threads import worker_threads
 from pstop.errors import InputError
-from pstop.spaces.base import Elements, Roi, members_by_label
+from pstop.spaces.base import Elements, Roi, Space, members_by_label
 from pstop.study.cohort import Cohort, load_cohort
 from pstop.study.job import Job
+from pstop.study.maps import ParticipantMaps
 from pstop.study.study import Study, Visit
 
 MAX_CLUSTER_REGIONS = 20  # for each contrast and term
@@ -49,14 +51,20 @@ _CLUSTERS = " Clusters found in these data were described and not tested."
 def analyse_rois(job: Job, visits: Sequence[Visit]) -> None:
     study, notes = job.study, list[str]()
     cohort = load_cohort(study, visits, imaging=True)
-    space, regions = cohort.space, _chosen_regions(cohort, notes)
+    space, regions = cohort.space, choose_rois(cohort.space, study.settings.rois)
+    if not regions and study.settings.rois is None:
+        notes.append(
+            f"The default ROIs are for MNI space, not {study.space}. Define some in [rois]."
+        )
     methods = _METHODS.format(element=space.element)
     if space.is_continuous:
         regions += _cluster_regions(cohort, notes)
         methods = _AVERAGING + methods + _CLUSTERS
-    if repeated := [name for name, n in Counter(r.name for r in regions).items() if n > 1]:
-        raise InputError(f"Two ROIs are called {repeated[0]!r}. Rename one under [rois].")
-    values = _measure(job, cohort, regions)
+    with worker_threads(job.resources) as pool:
+        loader = Loader(pool, job.resources, None, job.progress)
+        values = measure_rois(cohort, cohort.ids, study.settings.contrasts, regions, loader)
+    for name, (slope, sign) in _UPE_BY_TRIAL_TYPE.items():
+        values.psc.setdefault(name, sign * values.psc[slope])
     notes += [
         f"No participant has data in the ROI {region.name}."
         for region, coverage in zip(regions, values.coverage, strict=True)
@@ -85,15 +93,8 @@ def analyse_rois(job: Job, visits: Sequence[Visit]) -> None:
     job.writer.write_json(study.outputs.summary("rois"), summary.model_dump(mode="json"))
 
 
-def _chosen_regions(cohort: Cohort, notes: list[str]) -> list[Roi]:
-    study = cohort.study
-    if study.settings.rois is not None:
-        return cohort.space.read_rois(study.settings.rois)
-    if not (regions := cohort.space.default_rois()):
-        notes.append(
-            f"The default ROIs are for MNI space, not {study.space}. Define some in [rois]."
-        )
-    return regions
+def choose_rois(space: Space, settings: Mapping[str, RoiSettings] | None) -> list[Roi]:
+    return space.default_rois() if settings is None else space.read_rois(settings)
 
 
 def _cluster_regions(cohort: Cohort, notes: list[str]) -> list[Roi]:
@@ -117,32 +118,35 @@ def _cluster_regions(cohort: Cohort, notes: list[str]) -> list[Roi]:
     return regions
 
 
-def _measure(job: Job, cohort: Cohort, regions: list[Roi]) -> RoiValues:
-    contrasts, people = job.study.settings.contrasts, list(cohort.members)
+def measure_rois(
+    source: ParticipantMaps,
+    people: list[str],
+    contrasts: Sequence[str],
+    regions: list[Roi],
+    loader: Loader,
+) -> RoiValues:
+    names = [region.name for region in regions]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"Two ROIs are called {repeated[0]!r}. Rename one under [rois].")
     sizes = np.array([len(region.members) for region in regions], int)
     members = np.concatenate([np.empty(0, int), *(region.members for region in regions)])
     used, columns = np.unique(members, return_inverse=True)
     summing = sparse.csr_array(
         (np.ones(len(columns)), columns, np.cumsum([0, *sizes])), shape=(len(regions), len(used))
     )
-    mask = np.zeros(cohort.space.shape, bool)
+    mask = np.zeros(source.space.shape, bool)
     mask.flat[used] = True
-    elements = Elements(cohort.space, mask)
+    elements = Elements(source.space, mask)
 
     def measure(person: str) -> NDArray[np.float64]:
         """(contrasts + 1, regions): the means, then the coverage."""
-        maps = cohort.read_person(person, contrasts, elements).T
+        maps = source.read_person(person, contrasts, elements).T
         counts = summing @ np.isfinite(maps)
         means = (summing @ np.nan_to_num(maps)) / np.where(counts > 0, counts, np.nan)
         return np.vstack([means.T, counts.max(axis=1) / np.maximum(sizes, 1)])
 
-    with worker_threads(job.resources) as pool:
-        loader = Loader(pool, job.resources, None, job.progress)
-        *means, coverage = np.stack(list(loader.each("Measuring ROIs", measure, people)), axis=2)
+    *means, coverage = np.stack(list(loader.each("Measuring ROIs", measure, people)), axis=2)
     psc = dict(zip(contrasts, means, strict=True))
-    for name, (slope, sign) in _UPE_BY_TRIAL_TYPE.items():
-        psc.setdefault(name, sign * psc[slope])
-    names = [region.name for region in regions]
     is_independent = np.array([region.is_independent for region in regions], bool)
     return RoiValues(names, is_independent, people, psc, coverage)
 

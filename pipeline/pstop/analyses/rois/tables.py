@@ -72,6 +72,15 @@ class RoiValues:
     def _is_usable(self) -> NDArray[np.bool_]:
         return np.asarray(self.coverage >= np.median(self.coverage, axis=1, keepdims=True) / 2)
 
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each person, region and contrast that the person has."""
+        keys = {"participant_id": self.people, "roi": self.names, "contrast": list(self.psc)}
+        table = pd.MultiIndex.from_product(list(keys.values()), names=list(keys)).to_frame(False)
+        has_contrast = np.array([np.isfinite(psc).any(axis=0) for psc in self.psc.values()])
+        table["psc"] = np.stack(list(self.psc.values())).T.ravel()
+        table["coverage"] = np.repeat(self.coverage.T.ravel(), len(self.psc))
+        return table[np.repeat(has_contrast.T, len(self.names), axis=0).ravel()]
+
     def having(self, values: Floats) -> tuple[str, ...]:
         return tuple(self.people[i] for i in np.flatnonzero(np.isfinite(values).any(axis=0)))
 
@@ -88,16 +97,10 @@ class RoiTables:
         self._designs: dict[tuple[object, ...], GroupDesign | None] = {}
 
     def long_values(self) -> pd.DataFrame:
-        values = self._values
-        keys = {"participant_id": values.people, "roi": values.names, "contrast": list(values.psc)}
-        table = pd.MultiIndex.from_product(list(keys.values()), names=list(keys)).to_frame(False)
-        people = self._designer.table.set_index("participant_id")
-        groups = people.reindex(columns=["group"])["group"]
-        table.insert(1, "group", table["participant_id"].map(groups))
-        has_contrast = np.array([np.isfinite(psc).any(axis=0) for psc in values.psc.values()])
-        table["psc"] = np.stack(list(values.psc.values())).T.ravel()
-        table["coverage"] = np.repeat(values.coverage.T.ravel(), len(values.psc))
-        return table[np.repeat(has_contrast.T, len(values.names), axis=0).ravel()]
+        table = self._values.to_frame()
+        groups = self._designer.table.set_index("participant_id").reindex(columns=["group"])
+        table.insert(1, "group", table["participant_id"].map(groups["group"]))
+        return table
 
     def tests(self) -> pd.DataFrame:
         blocks = []

@@ -109,12 +109,13 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _read_parcellated(path: Path) -> Named:
-    from nibabel import cifti2, filebasedimages, spatialimages, wrapstruct
+    from nibabel import filebasedimages, spatialimages, wrapstruct
+    from nibabel.cifti2.cifti2 import Cifti2Image
 
     require_content(path)
     try:
-        image = cifti2.Cifti2Image.from_filename(path)
-        names = tuple(map(str, image.header.get_axis(1).name))  # type: ignore[no-untyped-call]
+        image = Cifti2Image.from_filename(path)
+        names = tuple(map(str, image.header.get_axis(1).name))
         return names, np.asarray(image.dataobj, float)
     except (
         OSError,

@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from nibabel.affines import apply_affine
+from nibabel.affines import apply_affine, from_matvec
+from nibabel.nifti1 import Nifti1Image
 from numpy.typing import NDArray
 
 from pstop.analyses.rois.settings import RoiSettings
 from pstop.errors import InputError
 from pstop.spaces.base import Roi, members_by_label
 from pstop.spaces.volume.nifti import Grid, read_volume
-from pstop.spaces.volume.voxels import is_inside, sample_nearest, to_indices, voxel_positions
+from pstop.spaces.volume.voxels import is_inside, to_indices
 
 MAX_REGIONS = 2000
 
@@ -104,4 +105,13 @@ def _atlas_regions(name: str, path: Path, labels: tuple[int, ...] | None, grid: 
 
 
 def _resampled(volume: NDArray[Any], source: Grid, grid: Grid) -> NDArray[np.float64]:
-    return np.asarray(np.nan_to_num(sample_nearest(volume, source, voxel_positions(grid))), float)
+    values = np.asarray(np.nan_to_num(volume), float)
+    if source.matches(grid):
+        return values
+    from nilearn.image import resample_img  # slow to import
+
+    # The border keeps the outer halves of edge voxels, and the nudge rounds every tie the same
+    # way, without which a mask would come out in stripes.
+    affine = source.affine @ from_matvec(np.eye(3), np.full(3, -1.000001))
+    image = Nifti1Image(np.pad(values, 1), affine)
+    return np.asarray(resample_img(image, grid.affine, grid.shape, "nearest").dataobj)

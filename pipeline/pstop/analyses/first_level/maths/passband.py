@@ -101,7 +101,7 @@ def _cosines(count: int, length: int) -> Floats:
 def _after_filter(rows: Floats, filter_: Butterworth, repetition_time: float) -> Floats:
     """`rows @ F`, where F filters a series that is continued at its end values, as in XCP-D."""
     n = rows.shape[1]
-    gain = filter_.gain(np.fft.rfftfreq(4 * n, repetition_time), repetition_time)
+    gain = filter_.gain(np.linspace(0, 0.5 / repetition_time, 2 * n + 1), repetition_time)
     spread = np.fft.irfft(np.fft.rfft(rows, 4 * n) * gain, 4 * n)
     inside, after, before = np.split(spread, [n, 5 * n // 2], axis=1)
     inside[:, -1] += after.sum(axis=1)

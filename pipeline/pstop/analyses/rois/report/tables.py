@@ -135,8 +135,8 @@ def _test_rows(tests: pd.DataFrame) -> pd.DataFrame:
 
 
 def _signature_table(signatures: pd.DataFrame) -> Table:
-    largest = signatures[["go_slope", "stop_slope", "stop_minus_go"]].abs().max(axis=None)
-    decimals = 2 if largest > 0.1 else None
+    sizes = signatures[["go_slope", "stop_slope", "stop_minus_go"]].abs().to_numpy(float)
+    decimals = 2 if (sizes > 0.1).any() else None
     rows = pd.DataFrame(
         {
             "Region": row["roi"],
