@@ -15,7 +15,7 @@ from pstop.errors import InputError, suggest
 from pstop.spaces.base import Elements, Space, common_space
 from pstop.spaces.kinds import space_of
 from pstop.study.job import Job
-from pstop.study.participants import read_people
+from pstop.study.participants import computed_covariates, read_people
 from pstop.study.people import People, choose_people
 from pstop.study.study import Study, Visit
 from pstop.study.summaries import Exclusion, FitSummary, TrialsSummary
@@ -153,6 +153,12 @@ def _assemble(
     if any(m.fit for kept in members.values() for m in kept) and "mean_fd" not in listed:
         motion = [_mean_fd(kept) for kept in members.values()]
         people.listed["mean_fd"] = people.participants["mean_fd"] = motion
+    if members and (measured := [n for n in computed_covariates(study, listed) if n != "mean_fd"]):
+        from pstop.study.performance.stored import measured_covariates  # SciPy is slow to import
+
+        kept = [member.visit for own in members.values() for member in own]
+        for name, values in measured_covariates(study, kept, measured).reindex(people.ids).items():
+            people.listed[name] = people.participants[name] = values.to_numpy()
     return Cohort(**vars(people), study=study, members=members)
 
 

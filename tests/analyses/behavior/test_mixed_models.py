@@ -164,12 +164,14 @@ def unequal_inhibition(rng, n_people=40, slope_sd=3):
     shape = (n_people, 72)
     delay, p_stop = rng.integers(1, 7, shape) / 10, rng.normal(0.25, 0.04, shape)
     log_odds = rng.normal(0, 0.7, (n_people, 1)) - 6 * (p_stop - 0.25)
-    log_odds += rng.normal(10, slope_sd, (n_people, 1)) * (delay - 0.35)
+    slopes = rng.normal(10, slope_sd, (n_people, 1))
+    log_odds += slopes * (delay - 0.35)
     people = np.arange(n_people).repeat(shape[1])
     columns = {
         "outcome": np.where(rng.logistic(size=shape) < log_odds, "stop_error", "stop_success"),
         "stop_signal_delay": delay,
         "p_stop": p_stop,
+        "true_slope": np.broadcast_to(slopes, shape),
     }
     table = pd.DataFrame({name: values.ravel() for name, values in columns.items()})
     return table.assign(participant_id=people, run=1, group=people % 2, response_time=np.nan)
@@ -183,13 +185,16 @@ def test_a_singular_fit_keeps_a_slope_that_varies():
 
 
 def null_p_values(test, n_studies):
-    """Wald's and the term's p for ssd:group, from `test(design)`, in studies of like groups."""
+    """In studies of like groups: p for ssd:group's estimate and term, and for the true slopes."""
     rng, model = np.random.default_rng(1), next(m for m in _MODELS if m.name == "stop_error")
     for _ in range(n_studies):
-        design = _Design(model, _model_tables(unequal_inhibition(rng))["error"], [0, 1])
+        trials = unequal_inhibition(rng)
+        slopes = trials.groupby("participant_id")["true_slope"].first()
+        exact = stats.ttest_ind(slopes[::2], slopes[1::2]).pvalue
+        design = _Design(model, _model_tables(trials)["error"], [0, 1])
         fit = test(design)
         term = fit.test(dict(design.tested_terms())["ssd:group"]) or {"p": np.nan}
-        yield fit.estimate(dict(design.contrasts())["ssd:group[0 - 1]"])["p"], term["p"]
+        yield fit.estimate(dict(design.contrasts())["ssd:group[0 - 1]"])["p"], term["p"], exact
 
 
 @pytest.mark.slow
@@ -200,7 +205,7 @@ def null_p_values(test, n_studies):
 )
 def test_false_positives_of_group_by_delay(test, n_studies):
     rates = np.less(list(null_p_values(test, n_studies)), 0.05).mean(axis=0)
-    print(f"\nfalse positives of the estimate and of the term: {rates}")
+    print(f"\nfalse positives of the estimate, the term and the true slopes: {rates}")
     assert np.abs(rates - 0.05).max() < 2.5 * np.sqrt(0.05 * 0.95 / n_studies)
 
 

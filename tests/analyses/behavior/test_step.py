@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 
 from pstop.analyses.behavior.report.section import behavior_section
 from pstop.common.results import read_result
@@ -156,3 +157,43 @@ def test_a_plugin_is_compared_and_named_in_the_methods(tmp_path):
     study = run_step(bids, tmp_path / "out", learner={"plugin": plugin})
     assert table_of(study, "learner_comparison")["learner"].tolist()[-1] == "column:elapsed"
     assert "the learner in mine.py" in section_of(study).methods[0]
+
+
+@pytest.fixture(scope="module")
+def adjusted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("adjusted")
+    trials = simulate(12, runs=1, length=64)
+    trials["group"] = np.where(trials["participant_id"] < "sub-06", "control", "patient")
+    bids = write_bids(folder / "bids", trials)
+    (bids / "phenotype").mkdir()
+    rows = "".join(f"{n:02}\t{n * n % 7}\t{n if n > 5 else 'n/a'}\n" for n in reversed(range(14)))
+    (bids / "phenotype/bdi.tsv").write_text("participant_id\tBDI\tdose\n" + rows)
+    group = {"tables": ["phenotype/bdi.tsv"], "covariates": ["bdi", "go_rt", "mean_fd", "dose"]}
+    return run_step(bids, folder / "out", group=group)
+
+
+def test_covariates_come_from_other_tables_and_from_behaviour(adjusted):
+    people = table_of(adjusted, "behavior").assign(bdi=np.arange(12) ** 2 % 7)
+    tests = table_of(adjusted, "behavior_group_tests").set_index("variable")
+    for measure, covariates in {"ssd_mean": "bdi + go_rt_mean", "go_rt_mean": "bdi"}.items():
+        expected = smf.ols(f"{measure} ~ group + {covariates}", people).fit().params
+        assert tests["difference"][measure] == pytest.approx(-expected["group[T.patient]"])
+    formulas = table_of(adjusted, "behavior_model_fits").set_index("model")["formula"]
+    assert "(group + bdi)" in formulas["go_rt"]
+    assert "(group + bdi + go_rt)" in formulas["stop_error"]
+    notes = paragraphs(section_of(adjusted))
+    assert "not adjusted for mean_fd" in notes
+    assert 'alone, set group.levels = ["patient"]' in notes
+
+
+@pytest.mark.parametrize(
+    ("group", "message"),
+    [
+        ({"covariates": ["xyz"]}, "Choose from: group, mean_fd, go_rt, .*ssrt"),
+        ({"tables": ["phenotype/absent.tsv"]}, "group.tables names"),
+        ({"tables": ["participants.tsv"]}, "has a column 'group', as has"),
+    ],
+)
+def test_a_covariate_or_table_that_cannot_be_used_is_refused(adjusted, tmp_path, group, message):
+    with pytest.raises(InputError, match=message):
+        run_step(adjusted.bids_dir, tmp_path, group=group)

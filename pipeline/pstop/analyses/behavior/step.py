@@ -81,7 +81,7 @@ def _read_trials(cohort: Cohort, visits: Sequence[Visit]) -> pd.DataFrame:
 def _covariates(cohort: Cohort) -> tuple[pd.DataFrame, list[str]]:
     """Those of group.covariates that behaviour can be adjusted for, and a note on each other."""
     people, settings = cohort.participants, cohort.study.settings.group
-    known = [name for name in settings.covariates if name != "mean_fd" or name in people]
+    known = [name for name in settings.covariates if name in people]
     table = design_table(people, known, settings.categorical)
     used: list[str] = []
     notes = []

@@ -9,7 +9,7 @@ from pstop.analyses.check.visits import Findings
 from pstop.errors import InputError, suggest
 from pstop.spaces.base import Space, usual_space
 from pstop.spaces.kinds import space_of
-from pstop.study.participants import read_people
+from pstop.study.participants import computed_covariates, read_people
 from pstop.study.people import choose_people
 from pstop.study.study import Study, Visit
 
@@ -82,9 +82,10 @@ def _check_people(
     ids, n_before = sorted({visit.participant_id for visit in visits}), len(found.problems)
     if len(listed) and (unlisted := sorted(set(ids).difference(listed["participant_id"]))):
         found.notes.append(f"Not in participants.tsv: {name_some(unlisted)}.")
-    # Head motion is known only after the fits.
+    with found.collecting():
+        computed_covariates(study, listed)  # their values are known only later
     wanted = study.settings.group
-    covariates = tuple(name for name in wanted.covariates if name != "mean_fd" or name in listed)
+    covariates = tuple(name for name in wanted.covariates if name in listed)
     settings = wanted.model_copy(update={"covariates": covariates})
     ungrouped = settings.model_copy(update={"column": "", "levels": None})
     people = everyone = choose_people(listed, ids, ungrouped, "participants.tsv")

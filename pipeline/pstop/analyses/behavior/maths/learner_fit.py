@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pstop.analyses.behavior.maths.comparisons import MAX_GROUPS
 from pstop.analyses.behavior.maths.go_times import MIN_TRIALS
 from pstop.analyses.behavior.maths.scans import GRIDS, Scanner
 from pstop.analyses.behavior.settings import BehaviorSettings
@@ -124,15 +126,18 @@ def _fit_group(surface: _Surface, seed: int) -> Iterator[dict[str, Any]]:
 
 
 def _resampled_best(r_squared: Floats, seed: int) -> NDArray[np.intp]:
-    rng = np.random.default_rng(seed)
-    n_people = r_squared.shape[1]
-    shares = np.full(n_people, 1 / n_people)
-    return np.concatenate(
-        [
-            (r_squared @ rng.multinomial(n_people, shares, _RESAMPLES_AT_ONCE).T).argmax(axis=0)
-            for _ in range(N_RESAMPLES // _RESAMPLES_AT_ONCE)
-        ]
-    )
+    blocks = _resamples(r_squared.shape[1], seed)
+    return np.concatenate([(r_squared @ block.astype(float).T).argmax(axis=0) for block in blocks])
+
+
+@lru_cache(maxsize=MAX_GROUPS + 1)
+def _resamples(n_people: int, seed: int) -> list[NDArray[np.uint8]]:
+    """Blocks of (resamples, people): how often each is drawn. All parameters share them."""
+    rng, shares = np.random.default_rng(seed), np.full(n_people, 1 / n_people)
+    return [
+        rng.multinomial(n_people, shares, _RESAMPLES_AT_ONCE).astype(np.uint8)
+        for _ in range(N_RESAMPLES // _RESAMPLES_AT_ONCE)
+    ]
 
 
 def _group_profile(surface: _Surface, parameter: str) -> pd.DataFrame:
