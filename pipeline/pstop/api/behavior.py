@@ -17,12 +17,13 @@ from pstop.analyses.behavior.maths.mixed_models import MixedModels, fit_mixed_mo
 from pstop.analyses.behavior.maths.scans import Scanner
 from pstop.analyses.behavior.settings import BehaviorSettings
 from pstop.analyses.group.design import design_table
+from pstop.analyses.group.settings import GroupSettings
 from pstop.api.trial_tables import as_numbers, checked_trials
 from pstop.config.load import validated
 from pstop.errors import InputError, suggest
 from pstop.learners.beliefs import add_beliefs
 from pstop.learners.settings import LearnerSettings
-from pstop.study.levels import ordered_levels
+from pstop.study.people import choose_people
 from pstop.study.performance.measures import participant_measures
 
 Levels = Sequence[str] | None
@@ -50,7 +51,7 @@ def behavior_models(
     group : str, optional
         The column of groups.
     levels : sequence of str, optional
-        The groups to compare, in order. By default all, sorted.
+        The groups to compare, in order. By default all, sorted or in a categorical's order.
     covariates : sequence of str
         Columns with one value for each participant. Each is crossed with every term.
     **learner
@@ -122,7 +123,7 @@ def compare_groups(
     group : str
         The column of groups.
     levels : sequence of str, optional
-        The groups to compare, in order. By default all, sorted.
+        The groups to compare, in order. By default all, sorted or in a categorical's order.
     covariates : sequence of str
         Columns that adjust the tests of numbers. No column is adjusted for itself.
     seed : int
@@ -177,16 +178,17 @@ def _with_groups(
         if levels:
             raise InputError("levels needs group, the name of a column.")
         return table, ()
-    labels = _column(table, group).astype("str")
-    if "participant_id" in table:
-        n_labels = labels.groupby(table["participant_id"]).nunique(dropna=False)
-        if n_labels.max() > 1:
-            person = n_labels.idxmax()
-            raise InputError(f"{person} has several values of {group}. Give each person one.")
-    found = ordered_levels(labels, levels and [str(level) for level in levels])
-    comparisons.check_group_count(found)
-    is_kept = labels.isin(found) | (labels.isna() & (len(found) > 1))
-    return table.assign(group=labels)[is_kept], found if len(found) > 1 else ()
+    ids = table.get("participant_id", pd.Series(range(len(table)), table.index)).astype("str")
+    column = "group" if group == "participant_id" else group
+    people = pd.DataFrame({"participant_id": ids, column: _column(table, group)}).drop_duplicates()
+    if len(twice := people["participant_id"][people["participant_id"].duplicated()]):
+        raise InputError(f"{twice.iloc[0]} has several values of {group}. Give each person one.")
+    wanted = [str(level) for level in levels] if levels else None
+    settings = validated(GroupSettings, {"column": column, "levels": wanted})
+    chosen = choose_people(people, people["participant_id"], settings, "The table")
+    comparisons.check_group_count(chosen.levels)
+    labels = ids.map(chosen.participants.set_index("participant_id")["group"])
+    return table.assign(group=labels)[ids.isin(chosen.ids)], chosen.levels
 
 
 def _column(table: pd.DataFrame, name: str) -> pd.Series:
