@@ -13,7 +13,7 @@ from pstop.workflows.engine.fingerprint import input_identities, shared_fingerpr
 from pstop.workflows.engine.stages import ANALYSIS_TABLES, GROUP_STAGES, VISIT_STAGES
 from tests.analyses.simulation.helpers import tiny_study
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.ci
 
 QUICK = {
     "group": {"permutations": 99, "covariates": ["age"], "contrasts": ["upe"]},

@@ -20,6 +20,7 @@ from pstop.analyses.group.results import (
     cluster_columns,
     power_note,
 )
+from pstop.analyses.group.sidecars import map_intent, map_sidecar
 from pstop.analyses.group.summary import GroupSummary, TermSummary
 from pstop.common.threads import worker_threads
 from pstop.errors import InputError, suggest
@@ -113,7 +114,10 @@ def _write_maps(job: Job, result: TermResult, loader: Loader) -> None:
     }
 
     def write(name: str) -> None:
-        job.writer.write_bytes(paths[name], result.search.elements.space.encode_map(maps[name]))
+        space, path = result.search.elements.space, paths[name]
+        job.writer.write_bytes(path, space.encode_statistic(maps[name], map_intent(result, name)))
+        sidecar = path.with_name(f"{path.name.partition('.')[0]}.json")
+        job.writer.write_json(sidecar, map_sidecar(job.study, result, name))
 
     list(loader.pool.map(write, maps))
 

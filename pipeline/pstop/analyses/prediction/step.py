@@ -16,6 +16,7 @@ from pstop.analyses.prediction.settings import PredictSettings
 from pstop.common.progress import Progress
 from pstop.common.resources import Resources
 from pstop.spaces.base import Elements
+from pstop.spaces.intents import LABELS, NONE, Z
 from pstop.study.cohort import load_cohort
 from pstop.study.job import Job
 from pstop.study.maps import ParticipantMaps
@@ -72,11 +73,13 @@ def _write_tables(job: Job, procedure: Procedure, result: Result, units: str) ->
 
 def _write_maps(job: Job, procedure: Procedure, result: Result, elements: Elements) -> None:
     name, desc = job.study.outputs.image, "prediction" if procedure == "nested" else procedure
-    images = {name("dseg", desc=f"{desc}_status"): result.status + 1}
+    images = {name("dseg", desc=f"{desc}_status"): (result.status + 1, LABELS)}
     for index, contrast in enumerate(job.study.settings.predict.contrasts):
         which = {"contrast": contrast, "desc": desc}
-        images[name("statmap", **which, stat="z")] = result.z[index]
-        images[name("statmap", **which, stat="frequency")] = result.selection_frequency[index]
-        images[name("dseg", **which)] = result.clusters[index]
-    for path, values in images.items():
-        job.writer.write_bytes(path, elements.space.encode_map(elements.to_map(values)))
+        images[name("statmap", **which, stat="z")] = result.z[index], Z
+        images[name("statmap", **which, stat="frequency")] = result.selection_frequency[index], NONE
+        images[name("dseg", **which)] = result.clusters[index], LABELS
+    for path, (values, intent) in images.items():
+        job.writer.write_bytes(
+            path, elements.space.encode_statistic(elements.to_map(values), intent)
+        )
