@@ -39,11 +39,25 @@ def run(scratch):
         "`behavior` level, 40 participants of 288 trials",
         *time_command(PSTOP, small, scratch / "small_out", "behavior", "--n-cpus", 2),
     )
+    yield from large_studies(scratch)
     if UCLA.is_dir():
         yield whole_level(scratch)
         yield from mixed_models()
     for n_people in (30, 1000):
         yield from notebook(n_people)
+
+
+def large_studies(scratch):
+    def last_trial(stops):
+        return 0.25 + 0.1 * np.roll(stops, 1)
+
+    for n_people, length in ((1000, 128), (3000, 128), (12_000, 128), (1, 199_000)):
+        trials = simulate(n_people, runs=1, length=length, learner=last_trial)
+        bids = write_bids(scratch / f"large_{n_people}", trials)
+        yield Measurement(
+            f"`behavior` level, {n_people:,} x {length:,} trials",
+            *time_command(PSTOP, bids, scratch / f"out_{n_people}", "behavior", "--n-cpus", 2),
+        )
 
 
 def learners():

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from pstop.analyses.policy.settings import PolicySettings
 from pstop.report.blocks import PALETTE, Block, Paragraph, Plot, Section, Table
 from pstop.report.figures import PAGE_WIDTH
+from pstop.report.references import MA_2017
 from pstop.report.text import listed
 
 Tables = Mapping[str, pd.DataFrame]
@@ -57,6 +58,7 @@ def policy_section(tables: Tables, settings: PolicySettings) -> Section:
             Plot(name, f"{caption} After thesis figure {number}.", draw(tables, settings))
             for name, number, caption, draw in plots
         ),
+        Paragraph(f"The thesis is {MA_2017}"),
     )
     return Section("Predictions of the optimal stopping models", blocks)
 

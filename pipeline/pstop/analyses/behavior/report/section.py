@@ -18,12 +18,12 @@ from pstop.analyses.behavior.report.tables import (
 from pstop.common.results import read_result
 from pstop.learners.settings import LearnerSettings
 from pstop.report.blocks import Block, Paragraph, Plot, Section, Table
+from pstop.report.references import MA_2017
 from pstop.report.text import counted, listed, number, p_statement
 from pstop.study.study import Study
 
 _REFERENCES = (
-    "Ma N (2017). Human Learning and Decision-Making, and Their Applications. Dissertation, "
-    "University of California, San Diego.",
+    MA_2017,
     "Yu AJ, Cohen JD (2009). Sequential effects: superstition or rational behavior? Advances in "
     "Neural Information Processing Systems 21, 1873-1880.",
     "Verbruggen F, Aron AR, Band GPH, Beste C, Bissett PG, Brockett AT, et al. (2019). A consensus "
