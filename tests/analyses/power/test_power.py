@@ -81,6 +81,16 @@ def test_twice_the_runs_are_more_than_twice_as_efficient():
     assert 1.8 < (long / short)["random", "upe"] < 3.2
 
 
+def test_jitter_buys_precision_for_the_p_stop_slope_and_costs_time():
+    analysis = design_power(runs=3, participants=8)
+    jitter = analysis.jitter.set_index("jitter")
+    assert jitter["minutes"].tolist() == pytest.approx([4.5, 6.9, 9.3])
+    longer = efficiency(design_power(runs=3, participants=8, jitter=2))["random", "pstop"]
+    assert jitter["pstop"][2] == pytest.approx(longer, rel=0.3)
+    assert jitter["pstop"][2] > 2 * jitter["pstop"][0]
+    assert "What more jitter buys" in repr(analysis)
+
+
 def test_stated_effects_apply_by_kind_and_by_name():
     analysis = design_power(**SMALL, effect=0.3, slope=2, effects={"upe": 0}, effect_sds={"go": 1})
     rows = analysis.contrasts.set_index("contrast")

@@ -10,6 +10,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from pstop.analyses.first_level.maths.design import trial_duration
+from pstop.analyses.power.jitter import compare_jitter
 from pstop.analyses.power.maths.curves import COLUMNS, PowerTables, assumed_effects, power_tables
 from pstop.analyses.power.maths.efficiency import Precision, Scan, scan_precision
 from pstop.analyses.power.maths.search import search_schedule
@@ -48,6 +49,7 @@ class PowerAnalysis:
     orders: tuple[pd.DataFrame, ...]  # what the search found: `run onset is_stop`
     assumptions: tuple[str, ...]
     settings: Settings  # with any measured noise filled in
+    jitter: pd.DataFrame  # what longer waits would do to a planned design; empty for events
 
     @property
     def contrasts(self) -> pd.DataFrame:
@@ -60,7 +62,7 @@ class PowerAnalysis:
         return _stacked({name: tables.curves for name, tables in self.designs.items()})
 
     def __repr__(self) -> str:
-        return power_text(self.designs, self.assumptions, self.settings.power)
+        return power_text(self.designs, self.assumptions, self.settings.power, self.jitter)
 
 
 def run_power(
@@ -112,6 +114,7 @@ def analyse_power(
     if noise_from:
         settings, source = with_measured_noise(settings, noise_from)
     orders: tuple[pd.DataFrame, ...] = ()
+    jitter = pd.DataFrame()
     notes = [PAPERS_CAUTION] if settings.first_level.design == "papers" else []
     with threadpool_limits(1):  # the matrices are too small to gain from threads
         if events:
@@ -121,10 +124,11 @@ def analyse_power(
         else:
             orders = _search(settings, resources.n_cpus, progress) if settings.power.search else ()
             samples = _planned(settings, orders, progress)
+            jitter = compare_jitter(settings)
     designs = {name: power_tables(sample, settings) for name, sample in samples.items()}
     sizes = [each.size for each in next(iter(samples.values()))]
     assumptions = (describe_design(sizes, events), *notes, describe_noise(settings.power, source))
-    return PowerAnalysis(designs, orders, assumptions, settings)
+    return PowerAnalysis(designs, orders, assumptions, settings, jitter)
 
 
 def _planned(
@@ -207,7 +211,9 @@ def _write(analysis: PowerAnalysis, out_dir: Path) -> list[str]:
         {"contrasts": analysis.contrasts, "curves": analysis.curves},
         COLUMNS,
         settings.model_dump(mode="json", include=_USED_TABLES),
-        lambda: power_section(analysis.designs, analysis.assumptions, settings.power),
+        lambda: power_section(
+            analysis.designs, analysis.assumptions, settings.power, analysis.jitter
+        ),
     )
     lines = ["", f"Curves and tables: {page}"]
     if analysis.orders:

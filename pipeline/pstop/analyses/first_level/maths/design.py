@@ -104,6 +104,13 @@ class Design:
         return tuple(name for name in self.contrasts if name not in self.guarded)
 
     @property
+    def response_columns(self) -> Floats:
+        """The shape columns of the outcomes' mean responses."""
+        widths = [term.shapes.shape[1] for term in self.terms]
+        wanted = np.repeat([term.by_type is not None for term in self.terms], widths)
+        return self.shape_columns[:, wanted]
+
+    @property
     def n_columns(self) -> int:
         return len(self.regressors) + sum(run.confounds.shape[1] + 1 for run in self.runs)
 
@@ -382,10 +389,7 @@ def _why_not_estimable(
 
 def _mimics_a_shape(design: Design, modulator: str) -> bool:
     """Whether the terms of the mean responses leave next to nothing of a modulator's column."""
-    widths = [term.shapes.shape[1] for term in design.terms]
-    of_responses = np.repeat([term.by_type is not None for term in design.terms], widths)
-    shapes = OWN_MODULATOR_SCALE * design.shape_columns[:, of_responses]
-    shapes = _without_nuisance(shapes, design.runs)
+    shapes = _without_nuisance(OWN_MODULATOR_SCALE * design.response_columns, design.runs)
     column = _without_nuisance(design.task, design.runs)[:, design.regressors.index(modulator)]
     scores = shapes.T @ column
     explained = scores @ np.linalg.solve(shapes.T @ shapes + np.eye(len(scores)), scores)

@@ -37,11 +37,7 @@ class Estimators:
             for run, rows in with_rows(design.runs)
         ]
         for run, (whitener, rows) in zip(design.runs, self._whiteners, strict=True):
-            block = np.hstack([columns[rows], run.nuisance_basis])
-            whitener.whiten(block, np.array([block.shape[1]]))
-            own, nuisance = np.split(block, [columns.shape[1]], axis=1)
-            nuisance = np.linalg.qr(nuisance).Q
-            columns[rows] = own - nuisance @ (nuisance.T @ own)
+            columns[rows] = whitened(columns[rows], run, whitener)
         self._columns = columns
         self._gram = columns.T @ columns
 
@@ -92,6 +88,15 @@ class Estimators:
         for whitener, rows in self._whiteners:
             whitener.transposed(estimators[rows])
         return np.asarray(estimators.T)
+
+
+def whitened(columns: Floats, run: RunFrame, whitener: Whitener) -> Floats:
+    """One run's columns after whitening by one noise model, without its nuisance regressors."""
+    block = np.hstack([columns, run.nuisance_basis])
+    whitener.whiten(block, np.array([block.shape[1]]))
+    own, nuisance = np.split(block, [columns.shape[1]], axis=1)
+    nuisance = np.linalg.qr(nuisance).Q
+    return np.asarray(own - nuisance @ (nuisance.T @ own))
 
 
 def _height_at_knots(term: Term, place: int) -> Floats:

@@ -1,14 +1,15 @@
 """A search for trial orders and jitter that measure the P(stop) and UPE slopes more precisely."""
 
 import math
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from pstop.analyses.first_level.maths.design import RunFrame, build_designs
-from pstop.analyses.first_level.maths.glm import contrast_variances
+from pstop.analyses.first_level.maths.estimators import whitened
+from pstop.analyses.first_level.maths.noise import Candidates, Whitener
 from pstop.analyses.power.settings import PowerSettings
 from pstop.analyses.simulation.maths.schedule import as_schedule, random_waits, trial_onsets
 from pstop.common.arrays import Flags, Floats
@@ -19,7 +20,9 @@ from pstop.learners.learners import LEARNERS
 Value = TypeVar("Value", bound=np.generic)
 
 # `spe` is minus `pstop` with the two kinds of stop trial pooled, as they are before anyone is run.
-_TARGETS = {"spe", "upe"}
+_TARGETS = ("spe", "upe")
+_SWEEPS = 2  # over the runs, since the best order of one depends on the others
+_FREE = 1e-9  # the penalty of a column that is not shrunk; it keeps redundant ones harmless
 _SWAP_ATTEMPTS = 50
 
 
@@ -31,17 +34,24 @@ def search_schedule(
     No outcomes, response times or motion are simulated, so the search cannot fit their chance.
     """
     power = settings.power
-    objective = _Objective(settings, frame, duration)
-    runs = [
-        _climb(_random_order(power, rng), waits, objective, power, rng)
-        for waits in random_waits(power, rng)
-    ]
-    orders, waits = map(np.array, zip(*runs, strict=True))
+    model = _Model(settings, frame, duration)
+    runs = [model.run(_random_order(power, rng), waits) for waits in random_waits(power, rng)]
+    for _ in range(_SWEEPS):
+        for place, run in enumerate(runs):
+            others = np.sum([each.information for each in runs], axis=0) - run.information
+            runs[place] = _climb(run, others, model, power, rng)
+    orders, waits, _ = map(np.array, zip(*runs, strict=True))
     return as_schedule(orders, waits, power)
 
 
-class _Objective:
-    """The product of one run's two variances; lower is better."""
+class _Run(NamedTuple):
+    is_stop: Flags
+    waits: Floats
+    information: Floats  # the Gram matrix of its whitened columns, which adds up over runs
+
+
+class _Model:
+    """The prediction-error model, for runs that have an order but no outcomes yet."""
 
     def __init__(self, settings: Settings, frame: RunFrame, duration: float) -> None:
         self._power, self._duration = settings.power, duration
@@ -49,8 +59,21 @@ class _Objective:
         self._first_level = settings.first_level.model_copy(
             update={"design": "default", "min_trials": 1, "modulators": (), "contrasts": {}}
         )
+        noise = Candidates.single(settings.power.noise_ar, settings.power.noise_ma)
+        self._whitener = Whitener(noise, frame.censored)
+        outcomes = ("go", "stop_success")
+        extra = () if self._first_level.is_guarded else self._first_level.derivatives
+        derivatives = [f"{outcome}_{name}" for outcome in outcomes for name in extra]
+        self._fixed = (*_TARGETS, *outcomes, *dict.fromkeys(derivatives))
 
-    def __call__(self, is_stop: Flags, waits: Floats) -> float:
+    def cost(self, information: Floats) -> float:
+        """The product of the two slopes' sampling variances."""
+        penalties = np.where(np.arange(len(information)) < len(self._fixed), _FREE, 1)
+        wanted = np.eye(len(information), len(_TARGETS))
+        weights = np.linalg.solve(information + np.diag(penalties), wanted)
+        return math.prod(np.diag(weights.T @ information @ weights).tolist())
+
+    def run(self, is_stop: Flags, waits: Floats) -> _Run:
         p_stop = LEARNERS[self._learner.model](is_stop[None], self._learner)[0]
         trials = pd.DataFrame(
             {
@@ -64,12 +87,18 @@ class _Objective:
                 "upe": np.abs(is_stop - p_stop),
             }
         )
-        designs = build_designs(trials, [self._frame], self._first_level, self._duration)
-        for design in designs.models:
-            if design.contrasts.keys() >= _TARGETS:
-                variances = contrast_variances(design, self._power.noise_ar, self._power.noise_ma)
-                return math.prod(variances[name] for name in _TARGETS)
-        return math.inf
+        design = build_designs(trials, [self._frame], self._first_level, self._duration).models[1]
+        if not set(self._fixed) <= set(design.regressors):
+            raise InputError(
+                "The search needs P(stop) to vary within a run. Raise power.trials_per_run, and "
+                "check the learner's settings."
+            )
+        columns = design.task[:, [design.regressors.index(name) for name in self._fixed]]
+        if self._first_level.is_guarded:
+            # Trends are left out: a run with one stop trial has none, and they cost little.
+            columns = np.hstack([columns, design.response_columns])
+        columns = whitened(columns, self._frame, self._whitener)
+        return _Run(is_stop, waits, columns.T @ columns)
 
 
 def _random_order(power: PowerSettings, rng: np.random.Generator) -> Flags:
@@ -85,26 +114,19 @@ def _random_order(power: PowerSettings, rng: np.random.Generator) -> Flags:
 
 
 def _climb(
-    is_stop: Flags,
-    waits: Floats,
-    objective: _Objective,
-    power: PowerSettings,
-    rng: np.random.Generator,
-) -> tuple[Flags, Floats]:
-    best = objective(is_stop, waits)
-    for _ in range(power.search_steps):
+    run: _Run, others: Floats, model: _Model, power: PowerSettings, rng: np.random.Generator
+) -> _Run:
+    """A better run, given the information that the other runs hold."""
+    best = model.cost(others + run.information)
+    for _ in range(-(-power.search_steps // _SWEEPS)):
         if power.jitter and rng.random() < 0.5:
-            candidate = is_stop, _swapped(waits, rng.choice(len(waits), 2, replace=False))
+            pair = rng.choice(len(run.waits), 2, replace=False)
+            candidate = model.run(run.is_stop, _swapped(run.waits, pair))
         else:
-            candidate = _move_a_stop_trial(is_stop, power, rng), waits
-        if (value := objective(*candidate)) < best:
-            best, (is_stop, waits) = value, candidate
-    if best == np.inf:
-        raise InputError(
-            "The search works run by run, and one run of this design cannot estimate the P(stop) "
-            "slopes. Raise power.trials_per_run, and check that the learner's P(stop) varies."
-        )
-    return is_stop, waits
+            candidate = model.run(_move_a_stop_trial(run.is_stop, power, rng), run.waits)
+        if (cost := model.cost(others + candidate.information)) < best:
+            best, run = cost, candidate
+    return run
 
 
 def _move_a_stop_trial(is_stop: Flags, power: PowerSettings, rng: np.random.Generator) -> Flags:

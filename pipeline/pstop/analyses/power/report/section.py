@@ -2,10 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 from pstop.analyses.power.maths.curves import PowerTables
-from pstop.analyses.power.report.text import TITLES, describe_test, gain, gaps, legend, overview
+from pstop.analyses.power.report.text import (
+    JITTER_LEGEND,
+    JITTER_TITLE,
+    TITLES,
+    describe_test,
+    gain,
+    gaps,
+    jitter_overview,
+    legend,
+    overview,
+)
 from pstop.analyses.power.settings import PowerSettings
 from pstop.report.blocks import PALETTE, Block, Paragraph, Plot, Section, Table
 from pstop.report.figures import PAGE_WIDTH
@@ -14,7 +25,10 @@ _PLOTTED = ("stopMinusGo", "errorMinusSuccess", "pstop", "pstopStopMinusGo", "sp
 
 
 def power_section(
-    designs: Mapping[str, PowerTables], assumptions: Sequence[str], settings: PowerSettings
+    designs: Mapping[str, PowerTables],
+    assumptions: Sequence[str],
+    settings: PowerSettings,
+    jitter: pd.DataFrame,
 ) -> Section:
     blocks: list[Block] = [Paragraph(" ".join([*assumptions, describe_test(settings)]))]
     for name, tables in designs.items():
@@ -27,6 +41,8 @@ def power_section(
         Paragraph(" ".join([*gain(designs), *legend(settings)])),
         Plot("curves", caption, _curves(designs, settings)),
     ]
+    if len(jitter) > 1:
+        blocks += [Table(JITTER_TITLE, jitter_overview(jitter)), Paragraph(JITTER_LEGEND)]
     return Section("Power of the design", tuple(blocks))
 
 

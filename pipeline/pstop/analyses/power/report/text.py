@@ -13,6 +13,10 @@ from pstop.analyses.power.settings import MAX_SAMPLE_SIZE, PowerSettings
 from pstop.report.text import MISSING, counted, listed
 
 TITLES = {"random": "Random orders", "searched": "Searched orders", "given": "The given events"}
+JITTER_TITLE = "What more jitter buys, with the same trials in random orders"
+JITTER_LEGEND = (
+    "Cells give the efficiency over the first row's and, in brackets, the same per minute of scan."
+)
 PAPERS_CAUTION = (
     "The papers' design has no trial types beside SPE and UPE, so the efficiency of those two\n"
     "mostly measures stop minus go, and not learning."
@@ -20,11 +24,16 @@ PAPERS_CAUTION = (
 
 
 def power_text(
-    designs: Mapping[str, PowerTables], assumptions: Sequence[str], settings: PowerSettings
+    designs: Mapping[str, PowerTables],
+    assumptions: Sequence[str],
+    settings: PowerSettings,
+    jitter: pd.DataFrame,
 ) -> str:
     lines = [*assumptions, describe_test(settings)]
     for name, tables in designs.items():
         lines += ["", f"{TITLES[name]}:", *_aligned(overview(tables, settings)), *gaps(tables)]
+    if len(jitter) > 1:
+        lines += ["", f"{JITTER_TITLE}:", *_aligned(jitter_overview(jitter)), JITTER_LEGEND]
     return "\n".join([*lines, "", *gain(designs), *legend(settings)])
 
 
@@ -76,6 +85,16 @@ def overview(tables: PowerTables, settings: PowerSettings) -> pd.DataFrame:
         "needed": rows["n_needed"].map(lambda n: f"{n:.0f}" if n > 0 else f">{MAX_SAMPLE_SIZE}"),
     }
     return pd.DataFrame(columns).astype(object).fillna(MISSING).reset_index()
+
+
+def jitter_overview(jitter: pd.DataFrame) -> pd.DataFrame:
+    rows = {"jitter": jitter["jitter"].map("{:g} s".format)}
+    rows["minutes"] = jitter["minutes"].map("{:.1f}".format)
+    longer = jitter["minutes"] / jitter["minutes"].iloc[0]
+    for name in jitter.columns.drop(["jitter", "minutes"]):
+        gains = jitter[name] / jitter[name].iloc[0]
+        rows[name] = gains.combine(gains / longer, "{:.2f} ({:.2f})".format)
+    return pd.DataFrame(rows)
 
 
 def _aligned(table: pd.DataFrame) -> list[str]:
