@@ -6,7 +6,7 @@ import numpy as np
 
 from pstop.common.arrays import Floats
 
-_STEP = 0.1
+_STEP = 0.2
 _SIGNAL_DECAY, _FLOW_FEEDBACK, _TRANSIT_TIME = 0.65, 0.41, 0.98
 _STIFFNESS, _EXTRACTION, _RESTING_VOLUME = 0.32, 0.34, 0.02
 _MIN_FLOW = 0.05  # the model has no meaning once flow stops

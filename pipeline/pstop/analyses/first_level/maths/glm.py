@@ -36,7 +36,7 @@ class Estimates:
 
 
 class Glm:
-    """Designs that share their runs, prepared for every candidate noise model."""
+    """Designs that share their runs, and the weight of each run."""
 
     def __init__(
         self,
@@ -44,10 +44,40 @@ class Glm:
         noise: Literal["arma", "ols"] = "arma",
         run_weights: Floats | None = None,
     ) -> None:
-        self._designs, self._noise = designs, noise
-        self._run_weights = np.ones(len(designs[0].runs)) if run_weights is None else run_weights
-        designs = [design.weighted(self._run_weights) for design in designs]
+        self._designs, self._noise, self._runs = designs, noise, designs[0].runs
+        self._run_weights = np.ones(len(self._runs)) if run_weights is None else run_weights
         self.contrasts = tuple(name for design in designs for name in design.contrasts)
+        # Preparing is most of a small fit's time, and is wasted if the weights will change.
+        self._is_balanced = run_weights is not None or len(self._runs) == 1 or noise == "ols"
+        self._fitter = self._prepare() if self._is_balanced else None
+
+    def balanced(self, sample: Singles) -> "Glm":
+        """The model with each run weighted by its noise level in a sample of voxels.
+
+        Without this a noisy run counts as much as a quiet one, and the variance of a term that
+        rests mostly on one run is wrong.
+        """
+        if self._is_balanced:
+            return self
+        signal, valid = _percent_change_without_nuisance(sample, self._runs, self._run_weights)
+        span = Subspace.of(np.hstack([design.space.basis for design in self._designs])).basis
+        weights = balancing_weights(signal[:, valid], self._runs, span.astype(np.float32))
+        return Glm(self._designs, self._noise, weights)
+
+    def fit(self, series: Singles) -> Estimates:
+        """Fit raw signal, given as (volumes of all runs, voxels)."""
+        self._fitter = self._fitter or self._prepare()
+        signal, valid = _percent_change_without_nuisance(series, self._runs, self._run_weights)
+        return self._fitter.fit(signal, valid)
+
+    def _prepare(self) -> "_Fitter":
+        return _Fitter([each.weighted(self._run_weights) for each in self._designs], self._noise)
+
+
+class _Fitter:
+    """Weighted designs, prepared for every candidate noise model."""
+
+    def __init__(self, designs: Sequence[Design], noise: Literal["arma", "ols"]) -> None:
         self._runs = with_rows(designs[0].runs)
         self._candidates = Candidates.grid() if noise == "arma" else Candidates.single()
         guarded, courses = _fixed_weights(designs)
@@ -73,24 +103,10 @@ class Glm:
             runs = designs[0].runs
             self._solvers.append(_GuardedSolver(guarded, runs, task_basis, gram, self._candidates))
             solved += [name for design in designs for name in design.guarded]
-        self._rows = [solved.index(name) for name in self.contrasts]
+        self._rows = [solved.index(name) for design in designs for name in design.contrasts]
         self._readout = np.concatenate([solver.readout for solver in self._solvers], axis=1)
 
-    def balanced(self, sample: Singles) -> "Glm":
-        """The model with each run weighted by its noise level in a sample of voxels.
-
-        Without this a noisy run counts as much as a quiet one, and the variance of a term that
-        rests mostly on one run is wrong.
-        """
-        if len(self._runs) == 1 or self._noise == "ols":
-            return self
-        signal, valid = self._percent_change_without_nuisance(sample)
-        weights = balancing_weights(signal[:, valid], self._designs[0].runs, self._task_basis)
-        return Glm(self._designs, self._noise, self._run_weights * weights)
-
-    def fit(self, series: Singles) -> Estimates:
-        """Fit raw signal, given as (volumes of all runs, voxels)."""
-        signal, valid = self._percent_change_without_nuisance(series)
+    def fit(self, signal: Singles, valid: NDArray[np.bool_]) -> Estimates:
         guarded, courses = np.split(self._fixed_weights @ signal, [self._n_guarded])
         residuals = self._task_basis @ (self._task_basis.T @ signal)
         residuals -= signal
@@ -119,29 +135,6 @@ class Glm:
         effect, variance, z, noise = (part.take(restore, axis=1) * valid for part in results)
         return Estimates(effect, variance, z, noise, valid, courses)
 
-    def _percent_change_without_nuisance(
-        self, series: Singles
-    ) -> tuple[Singles, NDArray[np.bool_]]:
-        signal = np.empty(series.shape, np.float32)
-        valid = np.ones(series.shape[1], bool)
-        for (run, rows), weight in zip(self._runs, self._run_weights.tolist(), strict=True):
-            kept = ~run.censored
-            # Measuring from one volume keeps float32 precise, and a constant voxel exactly zero.
-            reference = series[rows][kept.argmax()]
-            block = np.subtract(series[rows], reference, out=signal[rows])
-            block[run.censored] = 0
-            mean = reference + (kept / kept.sum()).astype(np.float32) @ block
-            nuisance = run.nuisance_basis.astype(np.float32)
-            block -= nuisance @ (nuisance.T @ block)
-            if not run.has_baseline:
-                valid &= block.any(axis=0)
-                block *= weight
-                continue
-            # A percentage of a mean near zero is arbitrarily large, and would swamp an ROI.
-            valid &= mean > np.sqrt(_sum_of_squares(block) / int(kept.sum()))
-            block *= 100 * weight / np.where(valid, mean, np.inf)
-        return signal, valid
-
     def _project(self, signal: Singles, counts: NDArray[np.intp]) -> tuple[Singles, Singles]:
         """Whiten voxels, sorted by candidate, and give their energy and the solvers' readout."""
         edges = pairwise(accumulate(counts.tolist(), initial=0))
@@ -155,6 +148,30 @@ class Glm:
             scores += projected[:n_task]
             energy += _sum_of_squares(block) - _sum_of_squares(projected[n_task:])
         return energy, _multiply_by_group(self._readout, scores, groups)
+
+
+def _percent_change_without_nuisance(
+    series: Singles, runs: Sequence[RunFrame], run_weights: Floats
+) -> tuple[Singles, NDArray[np.bool_]]:
+    signal = np.empty(series.shape, np.float32)
+    valid = np.ones(series.shape[1], bool)
+    for (run, rows), weight in zip(with_rows(runs), run_weights.tolist(), strict=True):
+        kept = ~run.censored
+        # Measuring from one volume keeps float32 precise, and a constant voxel exactly zero.
+        reference = series[rows][kept.argmax()]
+        block = np.subtract(series[rows], reference, out=signal[rows])
+        block[run.censored] = 0
+        mean = reference + (kept / kept.sum()).astype(np.float32) @ block
+        nuisance = run.nuisance_basis.astype(np.float32)
+        block -= nuisance @ (nuisance.T @ block)
+        if not run.has_baseline:
+            valid &= block.any(axis=0)
+            block *= weight
+            continue
+        # A percentage of a mean near zero is arbitrarily large, and would swamp an ROI.
+        valid &= mean > np.sqrt(_sum_of_squares(block) / int(kept.sum()))
+        block *= 100 * weight / np.where(valid, mean, np.inf)
+    return signal, valid
 
 
 def contrast_variances(design: Design, ar: float = 0, ma: float = 0) -> dict[str, float]:

@@ -207,7 +207,8 @@ def _residual_transfer(runs: Sequence[RunFrame], task_basis: Floats) -> Floats:
 
 def _lagged(columns: Floats, lag: int) -> Floats:
     """The mean of the columns shifted forwards and shifted backwards."""
-    padded = np.pad(columns, [(lag, lag), (0, 0)])
+    padded = np.zeros((len(columns) + 2 * lag, columns.shape[1]))
+    padded[lag : lag + len(columns)] = columns
     return (padded[: len(columns)] + padded[2 * lag :]) / 2
 
 
