@@ -110,8 +110,8 @@ def test_contrasts_that_people_lack_are_counted():
 
 
 def test_the_search_gains_on_new_participants_within_its_limits():
-    keys = {"jitter": 0.5, "max_stop_streak": 2, "max_go_streak": 8, "search_steps": 60}
-    analysis = design_power(runs=2, participants=24, **keys, search=True)
+    keys = {"jitter": 0.5, "max_stop_streak": 2, "max_go_streak": 8}
+    analysis = design_power(runs=2, participants=16, **keys, search=True)
     gains = efficiency(analysis)["searched"] / efficiency(analysis)["random"]
     assert gains[["pstop", "upe"]].min() > 1.3
     for _, run in analysis.orders[0].groupby("run"):

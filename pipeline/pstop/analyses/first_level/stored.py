@@ -18,9 +18,9 @@ MAX_PEAK_ERROR = 0.15
 
 def encode_courses(courses: NDArray[np.floating]) -> bytes:
     """A NumPy file with a row for each element of the fit's mask, first axis fastest."""
-    content = io.BytesIO()
-    np.save(content, courses)
-    return content.getvalue()
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(courses))
+    return b"".join([header.getvalue(), courses.data])  # np.save would copy them twice more
 
 
 def mean_courses(outputs: VisitOutputs, space: Space, regions: Sequence[Indices]) -> Floats:

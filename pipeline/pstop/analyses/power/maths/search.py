@@ -1,6 +1,7 @@
 """A search for trial orders and jitter that measure the P(stop) and UPE slopes more precisely."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -22,6 +23,7 @@ Value = TypeVar("Value", bound=np.generic)
 # `spe` is minus `pstop` with the two kinds of stop trial pooled, as they are before anyone is run.
 _TARGETS = ("spe", "upe")
 _SWEEPS = 2  # over the runs, since the best order of one depends on the others
+_MOTION_WAVES = 3
 _FREE = 1e-9  # the penalty of a column that is not shrunk; it keeps redundant ones harmless
 _SWAP_ATTEMPTS = 50
 
@@ -55,7 +57,8 @@ class _Model:
 
     def __init__(self, settings: Settings, frame: RunFrame, duration: float) -> None:
         self._power, self._duration = settings.power, duration
-        self._frame, self._learner = frame, settings.learner
+        self._frame = _with_slow_waves(frame) if settings.confounds.motion else frame
+        self._learner = settings.learner
         self._first_level = settings.first_level.model_copy(
             update={"design": "default", "min_trials": 1, "modulators": (), "contrasts": {}}
         )
@@ -99,6 +102,14 @@ class _Model:
             columns = np.hstack([columns, design.response_columns])
         columns = whitened(columns, self._frame, self._whitener)
         return _Run(is_stop, waits, columns.T @ columns)
+
+
+def _with_slow_waves(frame: RunFrame) -> RunFrame:
+    """Head position drifts, so its regressors take the slowest waves that a run has left."""
+    n_volumes, first = len(frame.censored), frame.confounds.shape[1] + 1
+    phases = np.pi * (np.arange(n_volumes) + 0.5) / n_volumes
+    waves = {f"wave{k}": np.cos(k * phases) for k in range(first, first + _MOTION_WAVES)}
+    return replace(frame, confounds=frame.confounds.assign(**waves))
 
 
 def _random_order(power: PowerSettings, rng: np.random.Generator) -> Flags:
