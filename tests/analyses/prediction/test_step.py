@@ -209,7 +209,7 @@ def test_python_names_what_is_wrong_with_its_input():
         "no contrast 'stopMinusGo'": {"maps": maps["spe"]},
         "no column 'participant_id'": {"participants": people.drop(columns="participant_id")},
         "two rows for sub-001": {"participants": pd.concat([people, people[:1]])},
-        "'sub-001', who has no row": {"participants": people[1:]},
+        "no row for the map of sub-001": {"participants": people[1:]},
         "upe map of sub-002 is not a 3D": with_image(np.ones((4, 4, 4))),
         "sub-002 is on another": with_image(nib.Nifti1Image(np.ones((4, 4, 4)), np.eye(4))),
         "mask is empty": {
