@@ -1,6 +1,6 @@
 """First-level maps for one participant, from images and a trial table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pstop.analyses.first_level.denoised import as_filtered
 from pstop.analyses.first_level.fit import STATS, Maps, fit_series
 from pstop.analyses.first_level.maths.courses import COURSE_TIMES, time_courses
 from pstop.analyses.first_level.maths.design import Designs, RunFrame, build_designs, trial_duration
@@ -22,6 +23,7 @@ from pstop.learners.beliefs import add_beliefs
 from pstop.spaces.base import Series, Source
 from pstop.spaces.kinds import open_series
 from pstop.study.confounds import drift_regressors, read_confounds
+from pstop.study.filters import parse_filter
 
 ConfoundSource = pd.DataFrame | str | Path | None
 
@@ -42,7 +44,8 @@ class FirstLevelResult:
         return self._maps.space.as_image(self._maps.mask.astype(np.uint8))
 
     def map(self, contrast: str, stat: str = "effect") -> Any:
-        """A contrast's `effect` in percent signal change, its `variance`, or its `z`."""
+        """A contrast's `effect` in percent signal change (or the units of regional series),
+        its `variance`, or its `z`."""
         if reason := self.designs.missing.get(contrast):
             raise InputError(f"The contrast {contrast} has no map: {reason}.")
         for word, choices in ((contrast, self.contrasts), (stat, STATS)):
@@ -68,11 +71,12 @@ def fit_first_level(
     bold: Source | Sequence[Source],
     trials: pd.DataFrame,
     *,
-    mask: Source,
+    mask: Source | None = None,
     repetition_time: float,
     start_time: float = 0,
     duration: float | None = None,
     confounds: ConfoundSource | Sequence[ConfoundSource] = None,
+    software_filters: Mapping[str, Any] | None = None,
     config: Config = (),
     n_cpus: int | None = None,
 ) -> FirstLevelResult:
@@ -82,6 +86,9 @@ def fit_first_level(
     give a `p_stop` column and no `[learner]` settings. `duration` defaults to the median of that
     column. A run's `confounds` are fMRIPrep's file, or a frame of regressors to which drift is
     added. Times are in seconds. Exclusion rules are left to the caller.
+
+    Regional series are frames with a column for each region, or their files. They need no `mask`,
+    and `software_filters` is their sidecar's `SoftwareFilters`. Their maps are pandas Series.
     """
     settings = as_settings(config)
     sources = [open_series(image) for image in (bold if isinstance(bold, list | tuple) else [bold])]
@@ -96,12 +103,15 @@ def fit_first_level(
             f"trials and a repetition_time of {repetition_time}. Give an image and a table for "
             "each run, and a positive time."
         )
-    runs = [
-        RunFrame(
-            label, repetition_time, start_time, *_nuisance(table, source, repetition_time, settings)
-        )
-        for label, table, source in zip(labels, confounds, sources, strict=True)
-    ]
+    filter_ = None
+    if software_filters:
+        filter_ = parse_filter(dict(software_filters), repetition_time, "software_filters")
+    runs = []
+    for index, (label, table) in enumerate(zip(labels, confounds, strict=True)):
+        nuisance = _nuisance(table, sources[index], repetition_time, settings)
+        frame = RunFrame(label, repetition_time, start_time, *nuisance)
+        sources[index], frame = as_filtered(sources[index], frame, filter_)
+        runs.append(frame)
     if duration is None and "duration" in trials:
         duration = float(np.nanmedian(as_numbers(trials["duration"], "duration")))
     seconds = trial_duration(settings.first_level, duration)
@@ -109,7 +119,7 @@ def fit_first_level(
     if not designs.contrasts:
         raise InputError(f"No contrast can be estimated: {next(iter(designs.missing.values()))}.")
     resources = available_resources(n_cpus)
-    brain = sources[0].space.read_map(mask, f"The mask of {sources[0].name}") > 0
+    brain = sources[0].space.given_mask(mask, f"The mask of {sources[0].name}")
     maps = fit_series(sources, brain, designs, settings.first_level, resources)
     return FirstLevelResult(designs, maps)
 

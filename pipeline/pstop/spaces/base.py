@@ -113,6 +113,15 @@ class Space(ABC):
     def as_image(self, values: Map) -> Any:
         """A map as the Python functions return it."""
 
+    def given_mask(self, source: Source | None, what: str) -> Flags:
+        """A mask on this space; without one, every element, if they are all brain."""
+        if source is None and self.needs_mask:
+            raise InputError("Images need a mask. Give one with positive values inside the brain.")
+        inside = np.ones(self.shape, bool) if source is None else self.read_map(source, what) > 0
+        if not inside.any():
+            raise InputError(f"{what} is empty. Give one with positive values inside the brain.")
+        return inside
+
     # The first level
 
     def has_signal(self, volume: Map) -> Flags:

@@ -9,6 +9,8 @@ from pstop.errors import InputError
 from pstop.study.metadata import read_json
 from pstop.study.study import Run
 
+FILTER_NOTE = "The design got the filter of the series: "
+
 _MAX_ORDER = 20
 # For each filter, the keys of its high-pass and low-pass cutoffs.
 _CUTOFF_KEYS = {

@@ -65,13 +65,7 @@ class GivenMaps:
         return list(self._maps["effect"][contrast])
 
     def elements(self, mask: Source | None) -> Elements:
-        if mask is None and self.space.needs_mask:
-            raise InputError("Images need a mask. Give one with positive values inside the brain.")
-        if mask is None:
-            return Elements(self.space, np.ones(self.space.shape, bool))
-        if not (inside := self.space.read_map(mask, "The mask") > 0).any():
-            raise InputError("The mask is empty. Give one with positive values inside the brain.")
-        return Elements(self.space, inside)
+        return Elements(self.space, self.space.given_mask(mask, "The mask"))
 
     def read_person(
         self, person: str, contrasts: Sequence[str], elements: Elements, stat: str = "effect"

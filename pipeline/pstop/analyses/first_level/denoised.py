@@ -28,14 +28,18 @@ def as_filtered(
 ) -> tuple[Series, RunFrame]:
     """The series and its frame as they are fitted. A filter that the data belie is refused."""
     frame = replace(frame, has_baseline=series.space.has_baseline)
-    if frame.has_baseline and filter_ is None:
+    if frame.has_baseline:
+        if filter_:
+            raise InputError(
+                f"{series.name} is an image. A filter applies to regional series only."
+            )
         return series, frame
     values = np.array(list(series.volumes()))
     covered = values[:, series.space.has_signal(values[0])]
     if fault := filter_mismatch(covered, filter_, frame.repetition_time):
         raise InputError(
             f"{series.name} {fault}. The design must get the same filter as the data, so correct "
-            "SoftwareFilters or RepetitionTime in the series' sidecar."
+            "its SoftwareFilters or RepetitionTime."
         )
     if filter_ is None:
         return series, frame

@@ -14,7 +14,7 @@ from pstop.events.reader import copied_runs
 from pstop.spaces.base import Series
 from pstop.spaces.kinds import kind_of, open_series, space_of
 from pstop.study.confounds import Confounds, drift_regressors, read_confounds
-from pstop.study.filters import read_filter
+from pstop.study.filters import FILTER_NOTE, read_filter
 from pstop.study.metadata import read_timing
 from pstop.study.study import Run, Study, Visit
 from pstop.study.summaries import Exclusion, RunSummary
@@ -133,7 +133,7 @@ def _read_run(study: Study, run: Run, bold: Path, onsets: Floats) -> ScannedRun:
         frame = replace(frame, censored=frame.censored | denoised.read_outliers(run.mask, series))
     denoised.require_whole_scan(run, series, frame, onsets)
     if filter_ := read_filter(run, step):
-        notes += (f"The design got the filter of the series: {filter_}.",)
+        notes += (f"{FILTER_NOTE}{filter_}.",)
     series, fitted_frame = denoised.as_filtered(series, frame, filter_)
     return ScannedRun(series, None, confounds, frame, fitted_frame, notes)
 

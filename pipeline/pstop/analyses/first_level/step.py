@@ -108,7 +108,7 @@ def _summarise(plan: FitPlan, maps: Maps | None) -> FitSummary:
         residual_df={design.name: design.residual_df for design in models},
         n_voxels=int(maps.mask.sum()) if maps else 0,
         mean_fd=mean_displacement(plan.runs or plan.rejected),
-        noise=_typical(maps.noise) if maps else None,
+        noise=_typical(maps.noise) if maps and maps.space.has_baseline else None,
         region_noise=_typical(maps.region_noise) if maps else None,
         leaks={name: encode_leaks(values) for name, values in battery.leaks.items()},
         peak_errors={name: round(error, 3) for name, error in battery.peak_errors.items()},

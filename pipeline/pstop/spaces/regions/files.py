@@ -99,7 +99,8 @@ def _header_names(path: Path) -> set[str]:
             [cell.strip() for cell in _split(text, separator)] for text in (above, line)
         )
         if all(parse_number(cell) is not None for cell in cells):
-            return {name for name in names if name.isdecimal() or parse_number(name) is None}
+            words = (name for name in names if name.isdecimal() or parse_number(name) is None)
+            return {word.partition(separator)[0].strip() for word in words}
     # Some cell is text, and reading the table will say which.
     return {name.strip() for line in lines[:1] for name in _split(line, "\t")} - {""}
 

@@ -9,6 +9,8 @@ from pstop.report.blocks import Block, Paragraph, Section
 from pstop.report.page import Points
 from pstop.report.sources import ReportData
 from pstop.report.text import listed, spanned
+from pstop.spaces.names import atlas_of
+from pstop.study.filters import FILTER_NOTE
 from pstop.study.metadata import MIDDLE_OF_ACQUISITION, read_json
 from pstop.study.provenance import pstop_version
 from pstop.study.settings import ConfoundSettings, ExcludeSettings
@@ -57,7 +59,7 @@ def first_level_methods(sample: ReportData) -> tuple[tuple[str, ...], tuple[str,
         *_images(sample, fits, runs),
         *_models(settings.first_level, fits),
         *_nuisance(settings.confounds, settings.exclude, runs),
-        *_estimation(settings.first_level, fits),
+        *_estimation(settings.first_level, fits, is_regional=bool(atlas_of(sample.study.space))),
     )
     return sentences, (_HARLE_2016,)
 
@@ -85,21 +87,35 @@ def _exclusion_rules(sample: ReportData) -> Iterator[str]:
 
 
 def _images(sample: ReportData, fits: list[FitSummary], runs: list[RunSummary]) -> Iterator[str]:
+    template = str(sample.study.space).partition("_atlas-")[0]
     counts = spanned(len(fit.runs) for fit in fits)
     yield (
         f"First-level models were fitted to {counts} run{'' if counts == '1' else 's'} of "
         f"{spanned(run.n_volumes for run in runs)} volumes (TR "
         f"{spanned(run.repetition_time for run in runs)} s) for each participant, in "
-        f"{sample.study.space} space{_preprocessing(sample.study.derivatives)}."
+        f"{template} space{_preprocessing(sample.study.derivatives)}."
     )
     if any(run.start_time for run in runs):
         start = spanned(run.start_time for run in runs)
         yield f"Each volume was modelled at {start} s after the start of its acquisition."
         if any(MIDDLE_OF_ACQUISITION in note for fit in fits for note in fit.notes):
             yield "Where no slice-timing reference was recorded, that was its middle."
+    if atlas := atlas_of(sample.study.space):
+        yield from _regional_series(atlas, fits)
+        return
     fwhm = sample.study.settings.first_level.smoothing_fwhm
     smoothed = f"smoothed within the brain mask by a Gaussian of {fwhm:g} mm FWHM"
     yield f"Images were {smoothed if fwhm else 'not smoothed'}."
+
+
+def _regional_series(atlas: str, fits: list[FitSummary]) -> Iterator[str]:
+    yield f"The data were the denoised mean series of the regions of the {atlas} atlas."
+    notes = (note.partition(FILTER_NOTE)[2] for fit in fits for note in fit.notes)
+    if filters := dict.fromkeys(note.rstrip(".") for note in notes if note):
+        yield (
+            f"The design was given the series' filter ({'; '.join(filters)}). Both were then "
+            "reduced to the frequencies that it passes, which set the degrees of freedom."
+        )
 
 
 def _preprocessing(derivatives: Path | None) -> str:
@@ -146,7 +162,7 @@ def _models(settings: FirstLevelSettings, fits: list[FitSummary]) -> Iterator[st
             "estimated with random effects in place of those derivatives: the principal components "
             "of a broad family of response shapes for each trial type, linear trends of the go and "
             "stop responses over each run, and activity that grew or lasted with response time "
-            "and stop-signal delay. Their prior variances were fixed, and all voxels shared the "
+            "and stop-signal delay. Their prior variances were fixed, and all signals shared the "
             "resulting linear estimator."
         )
 
@@ -154,7 +170,10 @@ def _models(settings: FirstLevelSettings, fits: list[FitSummary]) -> Iterator[st
 def _nuisance(
     settings: ConfoundSettings, rules: ExcludeSettings, runs: list[RunSummary]
 ) -> Iterator[str]:
-    terms = ["a baseline", *([_MOTION_NAMES[settings.motion]] if settings.motion else [])]
+    terms = ["a baseline"]
+    has_confounds = any(run.mean_fd is not None or _count(run, "rot_") for run in runs)
+    if settings.motion and has_confounds:
+        terms.append(_MOTION_NAMES[settings.motion])
     if settings.acompcor:
         used = spanned(_count(run, r"[acw]_?comp_?cor") for run in runs)
         masks = "combined" if settings.acompcor_mask == "combined" else "separate"
@@ -171,6 +190,8 @@ def _nuisance(
         "non-steady-state volumes": settings.censor_non_steady,
         f"volumes with framewise displacement above {settings.censor_fd:g} mm": settings.censor_fd,
     }
+    if not has_confounds:
+        kinds = {"the volumes marked as outliers": any(run.n_censored for run in runs)}
     if censored := listed(kind for kind, is_on in kinds.items() if is_on):
         share = sum(run.n_censored for run in runs) / sum(run.n_volumes for run in runs)
         yield (
@@ -179,10 +200,14 @@ def _nuisance(
         )
 
 
-def _estimation(settings: FirstLevelSettings, fits: list[FitSummary]) -> Iterator[str]:
+def _estimation(
+    settings: FirstLevelSettings, fits: list[FitSummary], *, is_regional: bool
+) -> Iterator[str]:
+    element = "region" if is_regional else "voxel"
+    units = "the series' own units" if is_regional else "percent of the voxel's mean"
     method = {
-        "arma": "generalised least squares, with a voxelwise ARMA(1,1) noise model corrected for "
-        "the bias that the design puts into residual autocorrelation",
+        "arma": f"generalised least squares, with a {element}wise ARMA(1,1) noise model corrected "
+        "for the bias that the design puts into residual autocorrelation",
         "ols": "ordinary least squares",
     }[settings.noise]
     pooled = any(len(fit.runs) > 1 for fit in fits)
@@ -190,7 +215,7 @@ def _estimation(settings: FirstLevelSettings, fits: list[FitSummary]) -> Iterato
     yield f"{start} by {method}."
     yield (
         "Effects are weights of the canonical response to one isolated trial, scaled to a peak "
-        "of 1, in percent of the voxel's mean; they understate the peak of a response of another "
+        f"of 1, in {units}; they understate the peak of a response of another "
         "shape. Slopes are per unit of the modulator. A contrast needed at least "
         f"{settings.min_trials} trials of each type that it uses."
     )

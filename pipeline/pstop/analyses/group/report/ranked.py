@@ -13,7 +13,7 @@ from pstop.report.page import Caution
 from pstop.report.text import contrast_title, counted, number, shortened
 
 _MAX_ROWS = 60
-_MAX_FIGURES = 12
+_MIN_FIGURES, _MAX_FIGURES = 3, 12
 _MAX_FINDINGS = 10
 _ROW_INCHES = 0.125
 
@@ -25,8 +25,9 @@ def ranked_section(results: GroupMaps) -> Section:
     blocks: list[Block] = [*map(Caution, summary.notes)]
     if results.maps:
         blocks.append(_overview(results, rule))
-    drawn = [each for each in results.maps if each.is_mean or len(each.clusters)]
-    for each in sorted(drawn, key=lambda each: each.clusters.empty)[:_MAX_FIGURES]:
+    null = [each for each in results.maps if each.is_mean and each.clusters.empty]
+    count = min(max(len(results.significant), _MIN_FIGURES), _MAX_FIGURES)
+    for each in [*results.significant, *null][:count]:
         ranks = _ranks(each, results)
         caption = f"{each.title}. {each.meaning} Filled marks survive {rule}."
         if len(ranks) > _MAX_ROWS:
