@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from pstop.common.spreadsheet import ESCAPE, ESCAPE_KEY, unescaped
+from pstop.common.spreadsheet import ESCAPE, ESCAPE_KEY, escaped, unescaped
 
 _LABEL_COLUMNS = (
     "participant_id", "session", "run", "group", "outcome", "contrast", "term", "roi", "label",
@@ -25,7 +25,7 @@ def read_result(path: Path, text_columns: Iterable[str] = ()) -> pd.DataFrame:
         described = json.loads(sidecar.read_bytes())
         # Only the sidecar can tell: an apostrophe in a format 1 table is the user's own.
         marked = {name for name, facts in described.items() if ESCAPE_KEY in facts}
-        table.columns = [unescaped(name) if unescaped(name) in marked else name for name in table]
+        table = table.rename(columns={escaped(name): name for name in marked})
         for name in marked.intersection(table.select_dtypes("str")):
             table[name] = table[name].map(unescaped, na_action="ignore").astype("str")
     return table

@@ -17,9 +17,9 @@ def read_characteristics(cohort: Cohort) -> tuple[pd.DataFrame, list[str]]:
     named = settings.behavior.characteristics
     by_default = [
         name
-        for name in people.select_dtypes("str").columns
+        for name in people.columns
         if fold(name) in _DESCRIBED_BY_DEFAULT or name in settings.group.covariates
-        if name != settings.group.column
+        if name != settings.group.column and pd.api.types.is_string_dtype(people[name].dtype)
     ]
     columns, notes = {}, []
     for name in by_default if named is None else named:

@@ -28,7 +28,7 @@ def read_trials(study: Study, visits: Sequence[Visit]) -> pd.DataFrame:
         columns=["participant_id", "session"],
         dtype="str",
     )
-    return trials.assign(**{name: labels[name].array[trials.index] for name in labels})
+    return trials.assign(**{name: labels[name].array[trials.index] for name in labels.columns})
 
 
 def measured_covariates(

@@ -98,7 +98,7 @@ def _welch_tests(
         return
     people = covariates.assign(group=group, participant_id=range(len(column)))
     people = people[column.notna()].dropna().reset_index(drop=True)
-    sizes = people["group"].value_counts().reindex(levels, fill_value=0)
+    sizes = people["group"].value_counts().reindex(list(levels), fill_value=0)
     usable = tuple(sizes.index[sizes > 1])
     shared: Row = {"covariates": ", ".join(covariates.columns) or None}
     found: dict[tuple[str, ...], Row] = {}

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from string import ascii_uppercase
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -69,7 +70,8 @@ def draw_stopping(people: pd.DataFrame, levels: Sequence[str]) -> tuple[Figure, 
         for place, own in enumerate(groups):
             times = own[name].dropna() * _MS
             draw_dots(axes, place + spread(len(times), 0.5), times.to_numpy(), place, len(times))
-            axes.errorbar(place, times.mean(), times.sem(), color="black", lw=1, marker="_", ms=14)
+            mean, se = times.agg(["mean", "sem"])
+            axes.errorbar(place, mean, se, color="black", lw=1, marker="_", ms=14)
         axes.set(xticks=[], xlim=(-0.6, len(groups) - 0.4), ylabel=_TIMES[name][0])
         axes.locator_params("y", nbins=4)
     _add_legend(figure, levels)
@@ -81,7 +83,7 @@ def _panels(count: int) -> tuple[Figure, list[Axes]]:
     rows = np.array_split(np.arange(count), math.ceil(count / 3))
     figure = Figure((PAGE_WIDTH * len(rows[0]) / 3, 0.3 + 2.2 * len(rows)), layout="constrained")
     width = math.lcm(*map(len, rows))
-    mosaic = [row.repeat(width // len(row)).tolist() for row in rows]
+    mosaic: Any = [row.repeat(width // len(row)).tolist() for row in rows]
     panels = figure.subplot_mosaic(mosaic)
     for index, axes in panels.items():
         axes.set_title(ascii_uppercase[int(index)], loc="left", fontweight="bold")
