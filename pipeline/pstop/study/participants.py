@@ -72,7 +72,7 @@ def read_people(study: Study) -> pd.DataFrame:
                 f"{path} has a column {clashes[0]!r}, as has participants.tsv or an earlier table "
                 "in group.tables. Rename one of them."
             )
-        for column in table.columns.intersection(settings.group.covariates):
+        for column in table.columns.intersection(list(settings.group.covariates)):
             if column not in settings.group.categorical:
                 as_covariate(table, column, str(path))  # a bad value is blamed on the right file
         people = people.merge(table.drop(columns=shared), "outer", "participant_id")
