@@ -14,6 +14,7 @@ from pstop.analyses.first_level.maths.design import RunFrame, build_designs
 from pstop.analyses.first_level.maths.hrf import sample_responses
 from pstop.config.load import as_settings
 from pstop.errors import InputError
+from tests.analyses.simulation.helpers import tiny_study
 from tests.workflows.helpers import run
 
 TR, N_VOLUMES, DURATION = 2.0, 130, 1.3
@@ -176,6 +177,30 @@ def test_the_stats_model_is_valid_and_its_variables_rebuild_the_columns(export, 
         for name in node.Transformations.Instructions[0]["Input"]
     }
     assert_same_shapes(pd.DataFrame(found), columns_of(designs[model]))
+
+
+@pytest.mark.ci
+@pytest.mark.filterwarnings("ignore")
+def test_pybids_builds_the_design_and_contrasts_of_the_stats_model(tmp_path):
+    from bids import BIDSLayout
+    from bids.modeling import BIDSStatsModelsGraph
+
+    raw = tiny_study(tmp_path / "raw", participants=3, voxel_size=30)
+    folder = api.export_regressors(raw, tmp_path / "out") / "bids"
+    layout = BIDSLayout(raw, derivatives=[raw / "derivatives" / "fmriprep", folder])
+    graph = BIDSStatsModelsGraph(layout, str(folder / "models/model-stopPredictionError_smdl.json"))
+    graph.load_collections()
+    graph.run_graph()
+    found = graph.nodes["run"].outputs_[0].X["pstop_upe"]
+    events = read_tsv(next(folder.glob("sub-01/func/*_events.tsv")))
+    # PyBIDS spreads its samples evenly from the run's start to its end, and not one TR apart.
+    times = np.linspace(0, TR * len(found), len(found))
+    responses = sample_responses(events["onset"].to_numpy(), times, DURATION, ())
+    assert np.corrcoef(found, responses.regressor(events["pstop_upe"].to_numpy()))[0, 1] > 0.99
+    assert {each.contrasts[0].entities["contrast"] for each in graph.nodes["dataset"].outputs_} == {
+        "spe",
+        "upe",
+    }
 
 
 def test_excluded_people_are_listed_and_get_no_files(export):

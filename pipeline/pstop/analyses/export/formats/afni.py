@@ -10,7 +10,7 @@ from pstop.common.writer import Writer
 
 def write_afni(writer: Writer, names: ExportNames, events: WeightedEvents) -> None:
     folder = names.folder("afni")
-    for regressor in map(str, events.heights):
+    for regressor in events.regressors:
         rows = [_row(events, run, regressor) for run in events.runs]
         writer.write_text(folder / f"{names.stem}_{regressor}.1D", "".join(rows))
     for name, model in events.models.items():

@@ -23,10 +23,15 @@ _COLUMNS = {
     **BELIEF_COLUMNS,
 }
 _MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
+_RUN_ENTITIES = {
+    "sub": "subject", "ses": "session", "acq": "acquisition", "ce": "ceagent",
+    "rec": "reconstruction", "dir": "direction", "run": "run",
+}  # fmt: skip
 _HIGH_PASS_HZ = 1 / 128
 
 
 def write_events(writer: Writer, names: ExportNames, events: WeightedEvents) -> None:
+    """Regressors without trials are columns of 0, so that one model suits every file."""
     columns = _COLUMNS | {
         f"{PREFIX}{name}": f"The trial's height in the regressor {name}" for name in events.heights
     }
@@ -48,13 +53,17 @@ def write_models(writer: Writer, root: Path, task: str, models: Mapping[str, Mod
     }
     writer.write_json(folder / "dataset_description.json", description)
     writer.write_text(folder / ".bidsignore", "models\n")
+    # PyBIDS refuses to group by an entity that no file has.
+    names = [path.name for path in folder.rglob(f"*_task-{task}_*events.tsv")]
+    keys = {part.partition("-")[0] for name in names for part in name.split("_")}
+    run_entities = [entity for key, entity in _RUN_ENTITIES.items() if key in keys]
     for name, model in models.items():
         label = as_label(f"{task}_{name}")
         path = folder / "models" / f"model-{label}_smdl.json"
-        writer.write_json(path, _stats_model(label, task, model))
+        writer.write_json(path, _stats_model(label, task, model, run_entities))
 
 
-def _stats_model(label: str, task: str, model: Model) -> dict[str, Any]:
+def _stats_model(label: str, task: str, model: Model, run_entities: list[str]) -> dict[str, Any]:
     variables = [PREFIX + name for name in model.regressors]
     contrasts = [
         {
@@ -68,7 +77,7 @@ def _stats_model(label: str, task: str, model: Model) -> dict[str, Any]:
     run = {
         "Level": "Run",
         "Name": "run",
-        "GroupBy": ["subject", "session", "acquisition", "direction", "run"],
+        "GroupBy": run_entities,
         "Transformations": {
             "Transformer": "pybids-transforms-v1",
             "Instructions": [{"Name": "Convolve", "Input": variables, "Model": "spm"}],

@@ -12,9 +12,9 @@ def write_fsl(writer: Writer, names: ExportNames, events: WeightedEvents) -> Non
     duration = max(events.duration, _MIN_DURATION)
     for run in events.runs:
         stem = names.run_stem(run)
-        for regressor in events.heights:
+        for regressor in events.regressors:
             lines = "".join(
                 f"{onset:.10g}\t{duration:.10g}\t{height:.10g}\n"
-                for onset, height in events.pulses(run, str(regressor))
+                for onset, height in events.pulses(run, regressor)
             )
             writer.write_text(names.folder("fsl") / f"{stem}_{regressor}.txt", lines or _EMPTY)

@@ -24,13 +24,18 @@ class WeightedEvents:
     """A regressor that both models have is the same in both."""
 
     trials: pd.DataFrame
-    heights: pd.DataFrame  # (trials, regressors), with the index of `trials`
+    heights: pd.DataFrame  # (trials, regressors), with the index of `trials`; some are all 0
     duration: float  # of every trial, in seconds
     models: dict[str, Model]
 
     @property
     def runs(self) -> list[str]:
         return list(self.trials["run"].unique())
+
+    @property
+    def regressors(self) -> list[str]:
+        """Those of either model."""
+        return list(dict.fromkeys(n for model in self.models.values() for n in model.regressors))
 
     def in_run(self, run: str) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The trials of one run, and their heights."""
@@ -62,10 +67,11 @@ def weigh_events(
     }
     models = {}
     for name, columns in built.items():
-        usable = {key for key, column in columns.items() if column.n_trials >= settings.min_trials}
+        present = tuple(key for key, column in columns.items() if column.heights.any())
+        usable = {key for key in present if columns[key].n_trials >= settings.min_trials}
         contrasts = {key: each for key, each in wanted.items() if each and set(each) <= usable}
         wanted = {key: each for key, each in wanted.items() if not set(each) <= set(columns)}
-        models[name] = Model(tuple(columns), contrasts)
+        models[name] = Model(present, contrasts)
     every = built["expectation"] | built["prediction_error"]
     heights = pd.DataFrame({name: column.heights for name, column in every.items()}, trials.index)
     return WeightedEvents(trials, heights, duration, models)
@@ -73,9 +79,7 @@ def weigh_events(
 
 def _canonical(regressors: Regressors) -> Regressors:
     return {
-        _plain(name): column
-        for name, column in regressors.items()
-        if column.basis == "canonical" and column.heights.any()
+        _plain(name): column for name, column in regressors.items() if column.basis == "canonical"
     }
 
 
