@@ -14,6 +14,7 @@ from pstop.report.page import render
 from pstop.report.sources import SCOPES, ReportData, VisitRecord
 from pstop.report.text import contrast_title, number
 from pstop.spaces.kinds import space_of
+from pstop.spaces.names import atlas_of
 
 _Z_THRESHOLD, _Z_LIMIT = 2.3, 6
 _MAX_DESIGN_WIDTH = 2000  # pixels
@@ -67,7 +68,8 @@ class QualityPages:
             facts["Censored volumes"] = f"{share:.1%}"
         if fit and fit.noise:
             facts["Residual SD"] = f"{fit.noise.sd:.2f}%"
-            facts["Voxels"] = number(fit.n_voxels, 0)
+        if fit and fit.n_voxels:
+            facts["Regions" if atlas_of(sample.study.space) else "Voxels"] = number(fit.n_voxels, 0)
         return facts
 
     def _brain(self, record: VisitRecord) -> dict[str, object] | None:

@@ -18,6 +18,7 @@ from pstop.report.sources import EVERYONE, ReportData
 from pstop.report.text import counted, number, position
 
 _MAX_CHOSEN, _MAX_CLUSTERS, _MAX_SCATTERS = 12, 4, 3
+_MAX_RANKED = 6  # where a ranked plot has shown every region
 _KEY = (
     "In the plots below, dots are participants, bars are unadjusted means, and error bars are one "
     "standard error. “Stop” is a successful stop and “Fail” a failed one. The UPE slope is the "
@@ -35,7 +36,7 @@ def rois_section(sample: ReportData, maps: GroupMaps) -> Section:
         *map(Paragraph, summary.notes),
         *tables.blocks(),
         *([Paragraph(_KEY)] if plots.names else []),
-        *_chosen_blocks(chosen, tables, plots),
+        *_chosen_blocks(chosen, tables, plots, _MAX_CHOSEN if maps.painter else _MAX_RANKED),
         *plots.of_correlations(tables.correlations),
         *_cluster_blocks(maps, plots),
     )
@@ -112,18 +113,20 @@ class _Plots:
         }
 
 
-def _chosen_blocks(rois: list[RoiInfo], tables: RoiTables, plots: _Plots) -> Iterator[Block]:
+def _chosen_blocks(
+    rois: list[RoiInfo], tables: RoiTables, plots: _Plots, limit: int
+) -> Iterator[Block]:
     if not rois:
         return
     numbered = list(enumerate(rois, start=1))
-    if len(rois) > _MAX_CHOSEN:
+    if len(rois) > limit:
         smallest = tables.tests.groupby("roi")["p"].min()
         numbered.sort(key=lambda pair: smallest.get(pair[1].name, 1))
         yield Paragraph(
-            f"Of {len(rois):,} regions, the {_MAX_CHOSEN} with the smallest p values are drawn. "
+            f"Of {len(rois):,} regions, the {limit} with the smallest p values are drawn. "
             "group/roi_values.tsv holds them all."
         )
-    for place, roi in numbered[:_MAX_CHOSEN]:
+    for place, roi in numbered[:limit]:
         yield plots.of_chosen(roi, place)
 
 
