@@ -17,7 +17,7 @@ _FD, _CENSORED, _NOISE, _VOXELS = (
     "Mean FD (mm)",
     "Censored (%)",
     "Residual SD (%)",
-    "Mask voxels",
+    "Mask size",
 )
 _MEASURES = (_FD, _CENSORED, _NOISE, _VOXELS)
 _MAX_UNUSUAL = 10
