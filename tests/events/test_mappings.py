@@ -13,6 +13,7 @@ from tests.study.helpers import OUTCOMES, as_events, assert_same, per_outcome, t
 
 TRUTH = true_trials()
 IS_STOP = TRUTH["outcome"].str.startswith("stop")
+CODES = {"any_go": {"code": 0}, "any_stop": {"code": 1}}
 ROWS = {
     "cue": {"trial_type": "go"},
     "stop_signal": {"trial_type": "stop"},
@@ -82,7 +83,7 @@ def test_a_rule_may_have_alternatives(read):
         ({"outcomes": {"go": {"cod": 0}}}, "Did you mean 'code'"),
         ({"outcomes": {"stop_eror": {"code": 1}}}, "Did you mean 'stop_error'"),
         ({"outcomes": {"stop_success": {"code": 0}, "go": {"code": 1}}}, "have a response time"),
-        ({"response_time": {"column": "rt", "unit": "ms"}}, "not plausible"),
+        ({"response_time": {"column": "rt", "unit": "ms"}, "outcomes": CODES}, "not plausible"),
     ],
 )
 def test_wrong_mappings_are_refused(read, mapping, message):

@@ -177,7 +177,9 @@ def test_copied_events(tmp_path):
     assert not result.problems
     assert len(read_trials(tmp_path)) == 4 * 80
     shutil.copy(path("a", 2), path("b", 2))
-    assert "sub-a, sub-b have a run with the same response times" in check_dataset(tmp_path).text
+    assert (
+        "sub-b: a run has the same response times as one of sub-a" in check_dataset(tmp_path).text
+    )
 
 
 def test_a_copied_run_counts_once_in_behaviour(tmp_path):

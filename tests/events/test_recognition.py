@@ -52,7 +52,11 @@ def test_vocabularies(read, labels):
 @pytest.mark.parametrize("lacking", OUTCOMES[1:])
 def test_a_file_that_lacks_an_outcome_is_read_alike(read, labels, lacking):
     trials = TRUTH[TRUTH["outcome"] != lacking]
-    assert_same(read(as_events(trials, labels)), trials)
+    if lacking == "stop_error" and "SS" in labels:  # it may then just stand for "stop signal"
+        with pytest.raises(InputError, match="all 10 stop trials would succeed"):
+            read(as_events(trials, labels))
+    else:
+        assert_same(read(as_events(trials, labels)), trials)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +135,7 @@ def test_fillers_go_and_the_rest_is_sorted(read):
     fillers = pd.DataFrame({"onset": [0, None, 7], "trial_type": ["NULL", "rest_block", "ITI"]})
     trials = read(pd.concat([as_events(TRUTH), fillers]).sample(frac=1, random_state=0))
     assert_same(trials, TRUTH)
-    assert "trial_type = NULL, no response: not trials (1)" in trials.attrs["understood"]
+    assert "trial_type = NULL: not trials (1)" in trials.attrs["understood"]
 
 
 def test_junk_takes_its_type_from_a_column_of_codes(read):
@@ -192,9 +196,11 @@ def test_stop_trials_without_outcomes_are_refused(read, labels):
         read(as_events(TRUTH, labels).drop(columns="response_time"))
 
 
-def test_go_nogo_is_not_a_stop_signal_task(read):
-    with pytest.raises(InputError, match="no-go"):
-        read(as_events(TRUTH, ("go",) * 3 + ("nogo",) * 2).drop(columns="stop_signal_delay"))
+def test_no_go_trials_beside_stop_trials_are_refused(read):
+    events = as_events(TRUTH, PLAIN).drop(columns="stop_signal_delay")
+    events.loc[events.index[IS_STOP][::2], "trial_type"] = "nogo"
+    with pytest.raises(InputError, match="both no-go trials and stop trials"):
+        read(events)
 
 
 @pytest.mark.parametrize(

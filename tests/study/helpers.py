@@ -45,6 +45,7 @@ def write(path, table, **options):
 
 
 def assert_same(read, expected):
+    read = read.drop(columns="duration", errors="ignore")
     pd.testing.assert_frame_equal(read, expected.reset_index(drop=True), check_dtype=False)
 
 

@@ -19,7 +19,7 @@ from pstop.common.vocabulary import STOP_OUTCOMES
 from pstop.config.load import Config, as_settings
 from pstop.config.settings import Settings
 from pstop.errors import InputError, suggest
-from pstop.learners.beliefs import add_beliefs
+from pstop.learners.beliefs import add_beliefs, prediction_errors
 from pstop.spaces.base import Series, Source
 from pstop.spaces.kinds import open_series
 from pstop.study.confounds import drift_regressors, read_confounds
@@ -137,8 +137,8 @@ def _complete(trials: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     p_stop = as_numbers(trials["p_stop"], "p_stop")
     if not ((p_stop >= 0) & (p_stop <= 1)).all():
         raise InputError("p_stop must lie between 0 and 1 on every trial. Mend or drop the column.")
-    error = trials["outcome"].isin(STOP_OUTCOMES) - p_stop
-    return trials.assign(spe=error, upe=error.abs())
+    is_stop = trials["outcome"].isin(STOP_OUTCOMES).to_numpy()
+    return trials.assign(**prediction_errors(is_stop, p_stop))
 
 
 def _nuisance(

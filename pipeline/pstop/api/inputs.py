@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pstop.analyses.check.step import CheckResult, check_study
 from pstop.analyses.trials.step import prepare_trials
 from pstop.config.load import Config, as_settings, load_settings, validated
 from pstop.errors import InputError
-from pstop.events import reader as events
+from pstop.events.reader import Reader, as_frame, study_reader
 from pstop.events.settings import EventsSettings
 from pstop.study import confounds, participants
 from pstop.study.discovery import find_study
@@ -26,13 +27,29 @@ PathLike = str | Path
 
 
 def read_events(path: PathLike, **mapping: Any) -> pd.DataFrame:
-    """The trials of one events file. The keywords are the keys of `[events]`.
+    """Read the trials of one events file.
 
-    The frame's `attrs["understood"]` and `attrs["notes"]` say how the file was read.
+    Parameters
+    ----------
+    path : str or Path
+        The file. It is judged alone; `read_trials` lets the whole study settle what is unclear.
+    **mapping
+        The keys of `[events]`.
+
+    Returns
+    -------
+    DataFrame, one row per trial
+        `onset`, `outcome`, `response_time`, `stop_signal_delay` and, if the file has it,
+        `duration`, with all times in seconds. `attrs["understood"]` and `attrs["notes"]` say
+        how the file was read, and `attrs["mapping"]` holds the keywords that read it so.
     """
-    read = events.read_events(Path(path), validated(EventsSettings, mapping))
-    read.trials.attrs = {"understood": read.understood, "notes": read.notes}
-    return read.trials
+    read = Reader([Path(path)], validated(EventsSettings, mapping)).read(Path(path))
+    trials = as_frame({"1": read}).drop(columns="run")
+    if not np.isnan(read.durations).all():
+        trials["duration"] = read.durations
+    used = read.mapping.stated()
+    trials.attrs = {"understood": read.understood, "notes": read.notes, "mapping": used}
+    return trials
 
 
 def read_confounds(
@@ -72,7 +89,8 @@ def read_trials(
     study, visits = _find(bids_dir, config, participants, sessions, task=task)
     if not visits:
         raise InputError("Every chosen participant is under exclude.participants.")
-    prepared = [prepare_trials(visit, study.settings) for visit in visits]
+    reader = study_reader(study)
+    prepared = [prepare_trials(visit, study.settings, reader) for visit in visits]
     trials = pd.concat([table for table, _ in prepared], ignore_index=True)
     labels = pd.DataFrame(
         [(visit.participant_id, visit.session) for visit in visits],

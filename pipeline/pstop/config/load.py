@@ -19,7 +19,7 @@ MAX_SETTINGS_BYTES = 1_000_000
 # A later file replaces these whole: a blend of two files' entries is what neither asked for.
 _REPLACED_TABLES = {
     ("rois",), ("events", "outcomes"), ("events", "rows"), ("events", "onset"),
-    ("events", "response_time"), ("events", "stop_signal_delay"),
+    ("events", "response_time"), ("events", "stop_signal_delay"), ("events", "scores"),
 }  # fmt: skip
 _SYNTAX_HINTS = (
     ("[\u201c\u201d\u2018\u2019]", 'Use straight quotes (").'),

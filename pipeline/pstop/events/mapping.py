@@ -1,145 +1,241 @@
-"""Applying the rules of `[events.outcomes]` and `[events.rows]`."""
+"""Working out one mapping for files that have the same columns, and reading them through it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from pstop.common.arrays import Flags, Floats
-from pstop.common.tables import Table, is_missing, parse_number
+from pstop.common.tables import Table
 from pstop.errors import InputError
-from pstop.events.recognition import Unsure
-from pstop.events.settings import EventsSettings, RowSettings, Rule
-from pstop.events.times import Times
-
-_SIMULTANEOUS = 1e-6  # seconds; a signal at a delay of 0 still belongs to its cue
-
-
-@dataclass(frozen=True)
-class Matcher:
-    """Finds the rows of one table that a rule describes."""
-
-    table: Table
-    response_times: Times | None = None
-
-    def rows(self, rule: Rule, setting: str) -> Flags:
-        matched = np.zeros(len(self.table), dtype=bool)
-        for condition in rule:
-            meets = [self._holds(name, values, setting) for name, values in condition.items()]
-            matched |= np.all(meets, axis=0)
-        return matched
-
-    def _holds(self, name: str, values: Sequence[str], setting: str) -> Flags:
-        column = self.table.require(name, setting)
-        cells, wanted = self.table.columns[column], set(map(_comparable, values))
-        accepted = {cell for cell in set(cells) if _comparable(cell) in wanted}
-        holds = np.array([cell in accepted for cell in cells], dtype=bool)
-        times = self.response_times
-        if times and times.columns == (column,) and wanted & {0, ""}:
-            holds |= np.isnan(times.seconds)  # 0 and n/a both stand for no response
-        return holds
+from pstop.events import columns, verify
+from pstop.events.labels import MAX_LABELS, TYPE_NAME, Labels, find_labels
+from pstop.events.layouts import with_layout
+from pstop.events.recognition import Pool, score_rules, type_rules, wrong_keys
+from pstop.events.rules import Matcher, Unsure, columns_of, stacked
+from pstop.events.settings import EventsSettings, TimeColumn
+from pstop.events.times import read_times
+from pstop.events.trials import Trials, adjust_times, drop_ignored, find_trials, score_trials
+from pstop.events.words import read_label, split_words
 
 
-def _comparable(cell: str) -> str | float:
-    """Equal for `1`, `1.0` and `true`, for any case, and for any spelling of n/a."""
-    text = " ".join(cell.casefold().split())
-    if is_missing(text):
-        return ""
-    number = parse_number({"true": "1", "false": "0"}.get(text, text))
-    return text if number is None or np.isnan(number) else number
+@dataclass
+class Mapping:
+    """The user's settings, completed from a layout or from the files themselves."""
+
+    tables: Sequence[Table]
+    stated: EventsSettings
+    settings: EventsSettings
+    layout: str | None = None
+    is_plan: bool = False  # whether stop trials may lack an outcome
+    labels: Sequence[Labels] = ()
+    has_own_types: bool = False  # whether the types of trials were recognised
+    rivals: list[tuple[str, TimeColumn]] = field(default_factory=list)  # these must agree
+    choices: list[str] = field(default_factory=list)  # decisions that rest on the whole sample
+    seen: dict[tuple[str, ...], set[tuple[str, ...]]] = field(default_factory=dict)
+    runs: list[Trials] = field(default_factory=list)  # of those tables that could be read
+    faults: list[str] = field(default_factory=list)  # why the others could not
+    doubt: str | None = None  # why no file can be trusted
+
+    def covers(self, table: Table) -> bool:
+        """Whether the files behind this mapping had every label that this one has."""
+        return all(_distinct(table, names) <= seen for names, seen in self.seen.items())
+
+    def read(self, table: Table) -> Trials:
+        """One run's trials, once they have passed every test of a single run."""
+        settings = self.settings
+        if self.has_own_types:
+            verify.check_labels(drop_ignored(table, settings), self.labels)
+        trials = find_trials(table, settings)
+        if self.stated.outcomes.keys().isdisjoint(("go", "go_error")):
+            verify.check_score_codes(trials, self.labels)
+        verify.check_rivals(trials, settings, self.rivals)
+        is_unscored = "any_go" in trials.outcome and {"go", "go_error"}.isdisjoint(
+            {*settings.outcomes, *(settings.scores or ())}
+        )
+        score_trials(trials, settings, is_plan=self.is_plan)
+        if is_unscored and not any(choice.startswith("keys") for choice in self.choices):
+            trials.notes.append(
+                "Nothing marks a go response as right or wrong, so all count as correct."
+            )
+        if not self.is_plan:
+            verify.check_outcomes(trials)
+        if self.stated.stop_signal_delay is None:
+            verify.check_delays(trials)
+        verify.check_timing(trials, settings, is_mapped=not self.has_own_types)
+        adjust_times(trials, settings)
+        trials.account += _describe_labels(table, trials, settings)
+        if self.layout:
+            trials.account.insert(0, f"The columns are those of {self.layout}.")
+        return trials
 
 
-def map_outcomes(matcher: Matcher, settings: EventsSettings) -> list[str]:
-    """The name of the first rule that each row matches."""
-    names = np.full(len(matcher.table), "", dtype=object)
-    for name, rule in settings.outcomes.items():
-        names[(names == "") & matcher.rows(rule, f"events.outcomes.{name}")] = name
-    used = [column for rule in settings.outcomes.values() for each in rule for column in each]
-    _refuse_unmatched(matcher.table, names == "", used, "[events.outcomes]")
-    return list(names)
+def _distinct(table: Table, names: tuple[str, ...]) -> set[tuple[str, ...]]:
+    return set(zip(*(table.columns[name] for name in names), strict=True))
 
 
-def _refuse_unmatched(table: Table, unmatched: Flags, used: Sequence[str], where: str) -> None:
-    if not unmatched.any():
+def _describe_labels(whole: Table, trials: Trials, settings: EventsSettings) -> list[str]:
+    """A line for each combination of labels, with its outcome and count."""
+    table, times = trials.answers, trials.response_time
+    used = columns_of(table, [*settings.outcomes.values(), *(settings.scores or {}).values()])
+    names = [name for name in used if name not in times.columns + trials.delay.columns]
+    cells = (table.columns[name] for name in names)
+    counts = Counter(zip(trials.outcome.tolist(), trials.answered.tolist(), *cells, strict=True))
+    lines = []
+    for (outcome, answered, *values), count in sorted(counts.items())[:MAX_LABELS]:
+        parts = [f"{name} = {cell}" for name, cell in zip(names, values, strict=True) if cell]
+        if times.account:
+            parts.append("a response" if answered else "no response")
+        lines.append(f"{', '.join(parts) or 'Rows'}: {outcome} ({count})")
+    if not settings.rows and len(table) < len(whole):
+        kept, (column, *_) = set(table.lines), columns_of(whole, settings.outcomes.values())
+        rows = zip(whole.lines, whole.columns[column], strict=True)
+        left_out = Counter(cell for line, cell in rows if line not in kept).most_common(MAX_LABELS)
+        lines += [f"{column} = {cell}: not trials ({count})" for cell, count in left_out]
+    return lines
+
+
+def work_out(tables: Sequence[Table], stated: EventsSettings, *, is_plan: bool = False) -> Mapping:
+    """The mapping for tables with the same columns. A broken one has no say in it."""
+    settings, layout = with_layout(tables[0], stated)
+    mapping = Mapping(tables, stated, settings, layout, is_plan)
+    kept = [drop_ignored(table, settings) for table in tables]
+    whole, unfiltered = stacked(kept), stacked(tables)
+    if settings.scores is None or not settings.has_trial_types:
+        mapping.labels = find_labels(whole)
+        keys = "|".join((columns.PRESSED_KEY, columns.EXPECTED_KEY, columns.ARROW))
+        names = [*columns.named(whole, TYPE_NAME), *(each.column for each in mapping.labels)]
+        for group in (*zip(names), tuple(columns.named(whole, keys))):
+            mapping.seen[group] = _distinct(unfiltered, group)
+    try:
+        _find_times(mapping, whole)
+        if not settings.has_trial_types:
+            _find_types(mapping, kept)
+        if settings.scores is None:
+            _find_scores(mapping, kept)
+        mapping.runs, mapping.faults = read_each(mapping.read, tables)
+        if not is_plan:
+            verify.check_study(mapping.runs, mapping.settings, is_scored=layout is not None)
+    except Unsure as doubt:
+        mapping.doubt = str(doubt)
+    _find_paradigm(mapping)
+    return mapping
+
+
+def read_each(
+    read: Callable[[Table], Trials], tables: Sequence[Table]
+) -> tuple[list[Trials], list[str]]:
+    """The runs that can be read, and why the rest cannot, unless a few are merely broken."""
+    runs, faults, breaks = [], [], []
+    for table in tables:
+        try:
+            runs.append(read(table))
+        except InputError as error:
+            (faults if isinstance(error, Unsure) else breaks).append(" ".join(str(error).split()))
+    return runs, faults if runs else faults + breaks
+
+
+def _find_times(mapping: Mapping, table: Table) -> None:
+    settings = mapping.settings
+    found: dict[str, object] = {} if settings.onset else {"onset": "onset"}
+    if settings.response_time is None and not (settings.rows and settings.rows.response):
+        chosen = columns.response_time_columns(table)
+        if len(chosen) > 1:
+            mapping.rivals += [("response_time", each) for each in chosen]
+        for each in columns.partial_response_time_columns(table):
+            filled = [table.columns[other.column] for other in (each, *chosen)]
+            rows = zip(*filled, strict=True)
+            if not any(
+                columns.is_press(own) and any(map(columns.is_press, rest)) for own, *rest in rows
+            ):
+                chosen += [each] if each.column not in [c.column for c in chosen] else []
+        mapping.choices.append(f"response times: {[each.column for each in chosen]}")
+        found["response_time"] = chosen or False
+    if settings.stop_signal_delay is None:
+        # A measured delay is 0 where the response came first, and SSRT needs the scheduled one.
+        planned, measured = columns.delay_columns(table)
+        found["stop_signal_delay"] = planned or measured or False
+        if len(planned + measured) > 1:
+            mapping.rivals += [("stop_signal_delay", each) for each in planned + measured]
+    mapping.settings = settings.changed(**found)
+
+
+def _find_types(mapping: Mapping, tables: Sequence[Table]) -> None:
+    settings, table = mapping.settings, stacked(tables)
+    answered = []
+    for each in tables:
+        try:
+            answered.append(~np.isnan(read_times(each, settings, "response_time").seconds))
+        except InputError:
+            answered.append(np.zeros(len(each), dtype=bool))
+    mapping.has_own_types = True
+    times, delays = (
+        [each.column for each in chosen or () if table.find(each.column)]
+        for chosen in (settings.response_time, settings.stop_signal_delay)
+    )
+    pool = Pool(table, mapping.labels, np.concatenate(answered), mapping.choices)
+    rules = type_rules(pool, times, next(iter(delays), None))
+    rules["ignore"] = [*settings.outcomes.get("ignore", ()), *rules.get("ignore", ())]
+    mapping.settings = settings.changed(outcomes={"ignore": rules.pop("ignore")} | rules)
+
+
+def _find_scores(mapping: Mapping, tables: Sequence[Table]) -> None:
+    settings = mapping.settings
+    runs, _ = read_each(lambda table: find_trials(table, settings), tables)
+    if not any(np.strings.startswith(run.outcome, "any").any() for run in runs):
         return
-    row = int(unmatched.argmax())
-    columns = dict.fromkeys(filter(None, map(table.find, used)))
-    cells = ", ".join(f"{name} = {table.columns[name][row]!r}" for name in columns)
-    raise Unsure(
-        f"{unmatched.sum()} row(s) match no rule in {where}, the first on line {table.lines[row]} "
-        f"({cells}). Add a rule for them, or list them under `ignore` in [events.outcomes]"
+    answered = np.concatenate([run.answered for run in runs])
+    is_stop = np.concatenate([run.is_stop for run in runs])
+    pool = Pool(stacked([run.answers for run in runs]), mapping.labels, answered, mapping.choices)
+    # With a row for each event, a cue is labelled go on stop trials too.
+    scores = score_rules(pool, is_stop, only_go=settings.rows is not None)
+    mapping.settings = settings.changed(scores=scores)
+    is_scored = any(each.scores_go and not each.saying("stop", "nogo") for each in mapping.labels)
+    is_stated = not settings.outcomes.keys().isdisjoint(("go", "go_error"))
+    if not (is_scored or is_stated) and (wrong := wrong_keys(pool, ~is_stop)):
+        scores["go_error"] = [*scores.get("go_error", ()), *wrong]
+    swapped = settings.swapped_buttons
+    if swapped is None and _swaps_are_clear(mapping, runs):
+        swapped = True
+        mapping.choices.append("buttons may be swapped")
+    mapping.settings = settings.changed(scores=scores, swapped_buttons=swapped)
+
+
+def _swaps_are_clear(mapping: Mapping, runs: Sequence[Trials]) -> bool:
+    """Whether a run that a 0/1 column calls nearly all wrong can only have swapped its buttons.
+
+    The labels must have been scored and find no fault, and the column must either make sense in
+    most runs or call nearly every response of the study wrong.
+    """
+    scored = [
+        each for each in mapping.labels if each.saying("stop") and each.saying("correct", "wrong")
+    ]
+    if not scored or any(
+        each.values(lambda m: m.kind != "stop" and m.result == "wrong") for each in scored
+    ):
+        return False
+    wrong = tuple(
+        {each.column: each.saying("wrong")}
+        for each in mapping.labels
+        if each.is_flag and each.only_for != "stop"
     )
+    marks = [
+        Matcher(run.answers).rows(wrong, "events")[run.answered & ~run.is_stop] for run in runs
+    ]
+    shares = np.array([each.mean() for each in marks if each.size])
+    return bool(wrong and shares.size and ((shares < 0.25).mean() >= 0.5 or shares.mean() >= 0.95))
 
 
-@dataclass(frozen=True)
-class Gathered:
-    """Trials whose cue, stop signal and response had a row each."""
-
-    cues: list[int]  # the row of each trial's cue
-    answers: list[int]  # the row of its response, or else of its cue
-    types: list[str]
-    response_times: Floats | None
-    delays: Floats
-
-
-def gather_rows(
-    table: Table, settings: EventsSettings, rows: RowSettings, onsets: Floats, notes: list[str]
-) -> Gathered:
-    """Give each cue the first stop signal and response that follow it before the next cue."""
-    matcher = Matcher(table)
-    rules = {"cue": rows.cue, "stop_signal": rows.stop_signal, "response": rows.response}
-    roles = {name: matcher.rows(rule, f"events.rows.{name}") for name, rule in rules.items()}
-    used = np.any(list(roles.values()), axis=0)
-    columns = [column for rule in rules.values() for condition in rule for column in condition]
-    _refuse_unmatched(table, ~used, columns, "[events.rows]")
-    require_onsets(table, onsets, used)
-    cues = np.flatnonzero(roles["cue"])
-    cues = cues[np.argsort(onsets[cues], kind="stable")]
-    signals, stray = _first_after(cues, roles["stop_signal"] & ~roles["cue"], onsets, np.inf)
-    if stray.size:
-        raise InputError(
-            f"{table.where(stray[0])}: this stop signal has no go cue of its own before it. "
-            "events.rows.cue must match the go cue of stop trials too."
-        )
-    answers, extra = _first_after(cues, roles["response"], onsets, rows.response_window)
-    if extra.size:
-        notes.append(f"{extra.size} response(s) were left out as repeated or outside any trial.")
-    types = np.where(signals < 0, "any_go", "any_stop").astype(object)
-    for name, rule in settings.outcomes.items():
-        if name != "ignore":
-            matched = np.append(matcher.rows(rule, f"events.outcomes.{name}"), False)
-            undecided = types == ("any_stop" if "stop" in name else "any_go")
-            types[undecided & (matched[cues] | matched[signals] | matched[answers])] = name
-
-    def since_cue(later: np.ndarray) -> Floats:
-        return np.where(later < 0, np.nan, onsets[later] - onsets[cues]).round(9)
-
-    return Gathered(
-        cues.tolist(),
-        np.where(answers < 0, cues, answers).tolist(),
-        list(types),
-        since_cue(answers) if rows.response else None,
-        since_cue(signals),
-    )
-
-
-def _first_after(
-    cues: np.ndarray, chosen: Flags, onsets: Floats, window: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each cue its first chosen row, or -1; and the chosen rows that are left over."""
-    rows = np.flatnonzero(chosen)
-    rows = rows[np.argsort(onsets[rows], kind="stable")]
-    owners = np.searchsorted(onsets[cues], onsets[rows] + _SIMULTANEOUS) - 1
-    in_time = (owners >= 0) & (onsets[rows] - np.append(onsets[cues], 0)[owners] <= window)
-    owned, first = np.unique(owners[in_time], return_index=True)
-    result = np.full(len(cues), -1)
-    result[owned] = rows[in_time][first]
-    return result, np.setdiff1d(rows, result)
-
-
-def require_onsets(table: Table, onsets: Floats, rows: Flags) -> None:
-    if (lacking := np.flatnonzero(rows & np.isnan(onsets))).size:
-        raise InputError(
-            f"{table.where(lacking[0])}: this trial's onset is n/a. Fill it in or, if the row is "
-            "not a trial, list it under `ignore` in [events.outcomes]."
-        )
+def _find_paradigm(mapping: Mapping) -> None:
+    """No-go trials come with no delay, and are named so or are their own cue."""
+    settings, rows = mapping.settings, mapping.settings.rows
+    if settings.paradigm or any((run.delay.seconds > 0).any() for run in mapping.runs):
+        return
+    rules = [rule for name, rule in settings.outcomes.items() if "stop" in name]
+    names = {
+        text for rule in rules for each in rule for name in each for text in (name, *each[name])
+    }
+    words = {read_label(word) for name in names for word in split_words(name)}
+    if rows or any(said and said.kind == "nogo" for said in words):
+        mapping.settings = settings.changed(paradigm="go/no-go")
+        mapping.choices.append("go/no-go")

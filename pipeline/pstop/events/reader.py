@@ -1,301 +1,213 @@
-"""Reading an events file into trials."""
+"""Reading a study's events files, all through the same mapping."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
 
 from pstop.common.arrays import Floats
 from pstop.common.tables import Table, fold, read_table
 from pstop.errors import InputError
-from pstop.events import checks
-from pstop.events.advice import advise
-from pstop.events.evidence import Evidence, gather_clues
-from pstop.events.mapping import Matcher, gather_rows, map_outcomes, require_onsets
-from pstop.events.recognition import (
-    Responses,
-    Unsure,
-    recognise_types,
-    settle_outcomes,
-    unknown_scores,
-)
-from pstop.events.settings import EventsSettings, RowSettings
-from pstop.events.times import Times, read_delays, read_onsets, read_response_times
-from pstop.study.study import Visit
+from pstop.events.drafts import describe_columns, draft_mapping
+from pstop.events.layouts import ONSET_NAMES, TIME_KEYS
+from pstop.events.mapping import Mapping, work_out
+from pstop.events.rules import Unsure
+from pstop.events.sample import sample_files
+from pstop.events.settings import EventsSettings
+from pstop.events.trials import Trials
+from pstop.study.provenance import content_identity
+from pstop.study.study import Study, Visit
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 TRIAL_COLUMNS = ("onset", "outcome", "response_time", "stop_signal_delay")
-_NO_OUTCOMES = (
-    "it records no outcome for its stop trials: no label, accuracy or response time tells a "
-    "successful stop from a failed one. If no column below does, add the responses from the "
-    "task's logs to the events files; the analysis cannot run without them"
-)
+_MAX_SAMPLE_ROWS = 50_000
+Header = frozenset[str]
 
 
 @dataclass(frozen=True)
 class Events:
-    """Trials in order of onset, without filler rows, and how they were read."""
+    """One run's trials in order of onset, without filler rows, and how they were read."""
 
-    trials: pd.DataFrame
+    columns: dict[str, np.ndarray]  # TRIAL_COLUMNS, and any that were to be kept
     durations: Floats  # of each trial, in seconds; NaN where the file gives none
+    mapping: EventsSettings
     understood: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class _Rows:
-    """A table's rows, each with an outcome or `ignore`."""
+class Reader:
+    """Reads any file of a study, through the mapping that the `sample` of its files gives.
 
-    table: Table
-    outcomes: Sequence[str]
-    onsets: Times
-    response_times: Times | None
-    delays: Times | None
-    labels: dict[str, list[str]]  # the columns that decided the outcomes
-
-
-def read_events(
-    path: Path, settings: EventsSettings, keep: Sequence[str] = (), *, needs_outcomes: bool = True
-) -> Events:
-    """The trials of one run, with those columns in `keep` that the file has.
-
-    Without `needs_outcomes`, as for a planned design, a stop trial of unknown outcome is
-    `stop_other`.
+    Files with other columns have a mapping of their own. For a file with a label that the
+    sample lacks, the mapping is worked out from the sample and that file. With `is_plan`, a
+    stop trial of unknown outcome is `stop_other`.
     """
-    onset = settings.onset.column if settings.onset else "onset"
-    expected = f"a column named {onset!r} (events.onset can name another)"
-    table = read_table(Path(path), lambda name: fold(name) == fold(onset), expected)
-    notes: list[str] = []
-    try:
-        table, ignored = _drop_ignored(table, settings)
+
+    def __init__(
+        self, sample: Iterable[Path], settings: EventsSettings, *, is_plan: bool = False
+    ) -> None:
+        self._settings, self._is_plan = settings, is_plan
+        self._tables: dict[Path, Table] = {}
+        self._alike: dict[Header, list[Table]] = defaultdict(list)
+        self._mappings: dict[Header, Mapping] = {}
+        self._drafts: dict[tuple[Path, ...], list[str]] = {}
+        for path in sample:
+            with suppress(InputError):  # it is refused when its own turn comes
+                if sum(map(len, self._tables.values())) < _MAX_SAMPLE_ROWS:
+                    self._tables[path] = _load(path, settings)
+        for table in filter(len, self._tables.values()):
+            self._alike[frozenset(table.columns)].append(table)
+
+    def choices(self) -> list[str]:
+        """The decisions that rest on the sample, and not on a file's own names and labels."""
+        found: set[str] = set()
+        for header in self._alike:
+            with suppress(InputError):
+                mapping = self._mapping_of(header)
+                found.update(["refused"] if mapping.doubt else mapping.choices)
+        return sorted(found)
+
+    def read(self, path: Path, keep: Sequence[str] = ()) -> Events:
+        """The trials of one run, with those columns in `keep` that the file has."""
+        table = self._tables.get(path) or _load(path, self._settings)
         if not len(table):
-            return Events(_frame([], [], [], []), np.empty(0))
-        if settings.rows:
-            rows = _read_row_per_event(table, settings, settings.rows, notes)
-        else:
-            rows = _read_row_per_trial(table, settings, notes)
-        if needs_outcomes and "any_stop" in rows.outcomes:
-            raise Unsure(_NO_OUTCOMES)
-        events = _to_trials(rows, settings, keep, notes)
-    except Unsure as reason:
-        onsets = read_onsets(table, settings)
-        times = read_response_times(table, settings, onsets.seconds)
-        raise InputError(advise(table, settings, onsets, times, str(reason))) from None
-    return replace(events, understood=(*events.understood, *ignored))
+            empty = {
+                name: np.empty(0, "U12" if name == "outcome" else float) for name in TRIAL_COLUMNS
+            }
+            return Events(empty, np.empty(0), self._settings)
+        header = frozenset(table.columns)
+        mapping = self._mapping_of(header) if header in self._alike else None
+        is_known = mapping and (path in self._tables or mapping.doubt or mapping.covers(table))
+        if mapping is None or not is_known:
+            mapping = self._work_out([*self._alike.get(header, ()), table])
+        if mapping.doubt:
+            others = (
+                f", like {len(mapping.tables) - 1} other file(s)," if mapping.tables[1:] else ""
+            )
+            raise self._refusal(mapping.tables[0], others, mapping.doubt, mapping)
+        try:
+            trials = next((run for run in mapping.runs if run.table.path == path), None)
+            return _as_events(trials or mapping.read(table), mapping.settings, keep)
+        except Unsure as doubt:
+            if not any(each is table for each in mapping.tables):
+                mapping = replace(mapping, tables=[*mapping.tables[:3], table])
+            raise self._refusal(table, "", str(doubt), mapping) from None
+
+    def read_runs(self, visit: Visit, keep: Sequence[str] = ()) -> dict[str, Events]:
+        return {run.label: self.read(run.events, keep) for run in visit.runs if run.events}
+
+    def _mapping_of(self, header: Header) -> Mapping:
+        if header not in self._mappings:
+            self._mappings[header] = self._work_out(self._alike[header])
+        return self._mappings[header]
+
+    def _work_out(self, tables: Sequence[Table]) -> Mapping:
+        """A list of columns may name some that only the study's other files have."""
+        settings = self._settings
+        for key in TIME_KEYS:
+            listed = getattr(settings, key) or ()
+            here = tuple(each for each in listed if tables[0].find(each.column))
+            anywhere = [*tables, *self._tables.values()]
+            if here and all(any(t.find(each.column) for t in anywhere) for each in listed):
+                settings = settings.model_copy(update={key: here})
+        return work_out(tables, settings, is_plan=self._is_plan)
+
+    def _refusal(self, table: Table, others: str, reason: str, mapping: Mapping) -> InputError:
+        paths = tuple(each.path for each in mapping.tables)
+        if paths not in self._drafts:
+            self._drafts[paths] = draft_mapping(mapping)
+        lines = [
+            f"{table.path}{others} cannot be read as it is: {reason}.",
+            "",
+            "Its columns and values:",
+            *(f"    {line}" for line in describe_columns(table)),
+            "",
+            "Check this mapping, save it as a .toml file, and pass it with --config:",
+            "",
+            *(f"    {line}".rstrip() for line in self._drafts[paths]),
+        ]
+        return InputError("\n".join(lines))
 
 
-def read_visit_events(
-    visit: Visit, settings: EventsSettings, keep: Sequence[str] = (), *, needs_outcomes: bool = True
-) -> Events:
-    """The trials of all a visit's runs, with a first column `run`."""
-    return join_runs(read_runs(visit, settings, keep, needs_outcomes=needs_outcomes))
+def study_reader(study: Study) -> Reader:
+    """The same reader for every job on a study, whichever participants it has."""
+    sample = tuple((path, content_identity(path)) for path in sample_files(study))
+    return _reader_of(sample, study.settings.events.model_dump_json())
 
 
-def read_runs(
-    visit: Visit, settings: EventsSettings, keep: Sequence[str], *, needs_outcomes: bool = True
-) -> dict[str, Events]:
-    return {
-        run.label: read_events(run.events, settings, keep, needs_outcomes=needs_outcomes)
-        for run in visit.runs
-        if run.events
+@lru_cache(maxsize=2)
+def _reader_of(sample: tuple[tuple[Path, str], ...], settings: str) -> Reader:
+    return Reader([path for path, _ in sample], EventsSettings.model_validate_json(settings))
+
+
+def visit_reader(visit: Visit, settings: EventsSettings, *, is_plan: bool = False) -> Reader:
+    """A reader for runs that belong to no study."""
+    return Reader([run.events for run in visit.runs if run.events], settings, is_plan=is_plan)
+
+
+def _load(path: Path, settings: EventsSettings) -> Table:
+    names = [each.column for each in settings.onset] if settings.onset else ONSET_NAMES
+    expected = f"a column named {names[0]!r} (events.onset can name another)"
+    folded = set(map(fold, names))
+    table = read_table(path, lambda name: fold(name) in folded, expected)
+    # A file that was saved twice can keep quotation marks inside its cells.
+    quoted = {
+        name: [cell.strip("\"'") for cell in cells]
+        for name, cells in table.columns.items()
+        if '"' in (text := "".join(cells)) or "'" in text
     }
+    return replace(table, columns=table.columns | quoted) if quoted else table
 
 
-def join_runs(runs: dict[str, Events]) -> Events:
-    frames = [events.trials for events in runs.values() if len(events.trials)]
-    trials = pd.concat(frames, ignore_index=True) if frames else _frame([], [], [], [])
-    labels = [label for label, events in runs.items() for _ in range(len(events.trials))]
-    trials.insert(0, "run", pd.Series(labels, dtype="str"))
-    notes = [f"Run {label}: {note}" for label, events in runs.items() for note in events.notes]
-    return Events(
-        trials,
-        np.concatenate([[], *(events.durations for events in runs.values())]),
-        tuple(f"Run {label}: {line}" for label, each in runs.items() for line in each.understood),
-        tuple(notes),
+def _as_events(trials: Trials, mapping: EventsSettings, keep: Sequence[str]) -> Events:
+    table, times, delays = trials.table, trials.response_time, trials.delay
+    outcome = np.where(trials.outcome == "any_stop", "stop_other", trials.outcome)
+    columns = dict(
+        zip(TRIAL_COLUMNS, (trials.onset, outcome, times.seconds, delays.seconds), strict=True)
     )
-
-
-def copied_runs(visit: Visit, trials: pd.DataFrame) -> dict[str, str]:
-    """For each run that repeats the response times of an earlier run, that earlier run.
-
-    Nobody gives the same times twice, so one events file is a copy. Its trials are real, but
-    there is no telling during which of the two scans they took place. A file that several
-    runs inherit is no copy: the dataset states that it describes them all.
-    """
-    seen: dict[bytes, str] = {}
-    firsts = {label: seen.setdefault(mark, label) for label, mark in fingerprints(trials).items()}
-    files = {run.label: run.events for run in visit.runs}
-    return {label: first for label, first in firsts.items() if files[first] != files[label]}
-
-
-def fingerprints(trials: pd.DataFrame) -> dict[str, bytes]:
-    """Each run's response times, where they are varied enough to be its own."""
-    labels, times = trials["run"].to_numpy(), trials["response_time"].to_numpy(float)
-    runs = {label: times[labels == label] for label in dict.fromkeys(labels)}
-    return {label: own.tobytes() for label, own in runs.items() if np.unique(own).size > 5}
-
-
-def _has_outcome_rules(settings: EventsSettings) -> bool:
-    return bool(settings.outcomes.keys() - {"ignore"})
-
-
-def _drop_ignored(table: Table, settings: EventsSettings) -> tuple[Table, list[str]]:
-    """Apply `ignore` before anything is parsed, unless an earlier rule could claim its rows."""
-    is_first = next(iter(settings.outcomes), None) == "ignore"
-    if "ignore" not in settings.outcomes or not (is_first or settings.rows):
-        return table, []
-    ignored = Matcher(table).rows(settings.outcomes["ignore"], "events.outcomes.ignore")
-    account = f"Rows that events.outcomes.ignore matches: not trials ({ignored.sum()})"
-    return table.take(np.flatnonzero(~ignored).tolist()), [account]
-
-
-def _responded(table: Table, times: Times | None) -> Responses:
-    return times.responded if times else [None] * len(table)
-
-
-def _unless_unrecorded(times: Times | None, clues: Sequence[Evidence]) -> Times | None:
-    """An empty column means that nothing was pressed, unless the labels tell of responses."""
-    if times is None or not np.isnan(times.seconds).all():
-        return times
-    said = {(m.kind, m.result) for clue in clues for m in clue.meanings.values() if m}
-    answered = {("go", "correct"), (None, "correct"), ("stop", "wrong"), ("stop", "responded")}
-    return None if said & answered else times
-
-
-def _read_row_per_trial(table: Table, settings: EventsSettings, notes: list[str]) -> _Rows:
-    clues, onsets = gather_clues(table), read_onsets(table, settings)
-    written = read_response_times(table, settings, onsets.seconds)
-    times = _unless_unrecorded(written, clues)
-    responded = _responded(table, times)
-    labels = {clue.column: clue.cells for clue in clues}
-    if _has_outcome_rules(settings):
-        types = map_outcomes(Matcher(table, written), settings)
-        named = [name for rule in settings.outcomes.values() for each in rule for name in each]
-        columns = [table.require(name, "events.outcomes") for name in named]
-        mapped = {c: table.columns[c] for c in columns if not (written and c in written.columns)}
-        labels = mapped | (labels if {"any_go", "any_stop"} & set(types) else {})
-    else:
-        types = recognise_types(table, clues, responded, notes)
-    if settings.outcomes.keys().isdisjoint(("go", "go_error")):
-        _require_scores(clues, types, responded)
-    outcomes = settle_outcomes(table, clues, types, responded, notes)
-    is_stop = np.array([outcome.startswith("stop") for outcome in outcomes])
-    delays = read_delays(table, settings, onsets.seconds, is_stop)
-    return _Rows(table, outcomes, onsets, times, delays, labels)
-
-
-def _require_scores(clues: Sequence[Evidence], types: Sequence[str], responded: Responses) -> None:
-    """Otherwise `any_go` would count as correct the errors that a column of codes records."""
-    rows = [row for row, name in enumerate(types) if name == "any_go" and responded[row]]
-    if clue := unknown_scores(clues, rows):
-        raise Unsure(
-            f"the codes in {clue.column} are not known, so any_go cannot tell right from wrong "
-            "responses. Put a `go_error` rule with the codes of wrong responses before it"
-        )
-
-
-def _read_row_per_event(
-    table: Table, settings: EventsSettings, rows: RowSettings, notes: list[str]
-) -> _Rows:
-    onsets = read_onsets(table, settings)
-    gathered = gather_rows(table, settings, rows, onsets.seconds, notes)
-    cues = table.take(gathered.cues)
-    onsets = replace(onsets, seconds=onsets.seconds[gathered.cues])
-    if gathered.response_times is None:
-        times = read_response_times(cues, settings, onsets.seconds)
-    else:
-        times = Times(
-            gathered.response_times, (), "response_time runs from cue row to response row."
-        )
-    delays = Times(gathered.delays, (), "stop_signal_delay runs from cue row to stop-signal row.")
-    # Here a cue is labelled go on stop trials too, so only accuracy can be taken from labels.
-    clues = [
-        replace(clue, only_for="go")
-        for clue in gather_clues(table.take(gathered.answers))
-        if clue.only_for != "stop"
-    ]
-    outcomes = settle_outcomes(cues, clues, gathered.types, _responded(cues, times), notes)
-    return _Rows(cues, outcomes, onsets, times, delays, {})
-
-
-def _to_trials(
-    rows: _Rows, settings: EventsSettings, keep: Sequence[str], notes: list[str]
-) -> Events:
-    outcomes = np.array(rows.outcomes, dtype="U12")
-    outcomes[outcomes == "any_stop"] = "stop_other"
-    is_trial = outcomes != "ignore"
-    require_onsets(rows.table, rows.onsets.seconds, is_trial)
-    order = np.flatnonzero(is_trial)[np.argsort(rows.onsets.seconds[is_trial], kind="stable")]
-    table = rows.table.take(order.tolist())
-    times, delays = (
-        column.seconds[order] if column else np.full(order.size, np.nan)
-        for column in (rows.response_times, rows.delays)
-    )
-    reading = checks.Reading(
-        table, rows.onsets.seconds[order], outcomes[order], times, delays, notes
-    )
-    _complete(reading, settings)
-    trials = _frame(reading.onset, reading.outcome.tolist(), reading.response_time, reading.delay)
-    for name in keep:
-        if name not in TRIAL_COLUMNS and name in table.columns:
-            trials[name] = table.numbers(name)
-    return Events(trials, _durations(table, rows, settings), _account(rows), tuple(notes))
-
-
-def _complete(reading: checks.Reading, settings: EventsSettings) -> None:
-    checks.check_responses(reading)
-    checks.align_stop_rows(reading, settings)
-    checks.check_spacing(reading, is_mapped=bool(settings.rows) or _has_outcome_rules(settings))
-    if settings.stop_signal_delay is None and not settings.rows:
-        checks.drop_unplayed_delays(reading)
-    if limit := settings.max_response_time:
-        slow = (reading.outcome == "go") & (reading.response_time > limit)
-        reading.outcome[slow] = "go_error"
-        if slow.any():
-            reading.notes.append(f"{slow.sum()} go response(s) after {limit:g} s count as errors.")
-    if reading.onset.size and np.isnan(reading.response_time).all():
-        reading.notes.append("There are no response times, so go RT is not modelled.")
-    if reading.onset.size and not reading.is_stop.any():
-        reading.notes.append("There are no stop trials.")
-    if reading.is_stop.any() and np.isnan(reading.delay).all():
-        reading.notes.append("There are no stop-signal delays, so SSD is not modelled.")
-
-
-def _frame(
-    onset: ArrayLike, outcome: list[str], times: ArrayLike, delays: ArrayLike
-) -> pd.DataFrame:
-    return pd.DataFrame({
-        "onset": np.asarray(onset, float),
-        "outcome": pd.array(outcome, dtype="str"),
-        "response_time": np.asarray(times, float),
-        "stop_signal_delay": np.asarray(delays, float),
-    })  # fmt: skip
-
-
-def _durations(table: Table, rows: _Rows, settings: EventsSettings) -> Floats:
+    columns |= {
+        n: np.array(table.numbers(n)) for n in keep if n in table.columns and n not in columns
+    }
     column = table.find("duration")
-    taken = [name for each in (rows.response_times, rows.delays) if each for name in each.columns]
-    if column is None or column in taken:
-        return np.full(len(table), np.nan)
-    return np.array(table.numbers(column))
+    is_duration = column not in times.columns + delays.columns
+    durations = table.numbers(column) if column and is_duration else [np.nan] * len(table)
+    notes = list(trials.notes)
+    if len(table) and not trials.answered.any():
+        notes.append("There are no response times, so go RT is not modelled.")
+    if len(table) and not trials.is_stop.any():
+        notes.append("There are no stop trials.")
+    elif len(table) and np.isnan(delays.seconds).all() and mapping.paradigm != "go/no-go":
+        notes.append("There are no stop-signal delays, so SSD is not modelled.")
+    return Events(columns, np.array(durations), mapping, tuple(trials.account), tuple(notes))
 
 
-def _account(rows: _Rows) -> tuple[str, ...]:
-    """A sentence for each column of times, and for each combination of labels."""
-    times = [each.account for each in (rows.onsets, rows.response_times, rows.delays) if each]
-    responses = {True: ["a response"], False: ["no response"], None: []}
-    responded = _responded(rows.table, rows.response_times)
-    counts = Counter(zip(rows.outcomes, responded, *rows.labels.values(), strict=True))
-    lines = []
-    for (outcome, response, *cells), n in sorted(counts.items(), key=str):
-        parts = [f"{name} = {cell}" for name, cell in zip(rows.labels, cells, strict=True) if cell]
-        verdict = "not trials" if outcome == "ignore" else outcome
-        lines.append(f"{', '.join(parts + responses[response]) or 'Rows'}: {verdict} ({n})")
-    return (*times, *lines)
+def as_frame(runs: dict[str, Events]) -> "pd.DataFrame":
+    """The trials of several runs, with a first column `run`."""
+    import pandas as pd  # slow to import, and not needed to tell whether results are stale
+
+    sizes = [each.durations.size for each in runs.values()]
+    names = dict.fromkeys([*TRIAL_COLUMNS, *(name for e in runs.values() for name in e.columns)])
+    columns: dict[str, object] = {
+        "run": pd.array(np.repeat(list(runs), sizes).tolist(), dtype="str")
+    }
+    for name in names:
+        parts = [e.columns.get(name, e.durations * np.nan) for e in runs.values()]
+        joined = np.concatenate(parts or [np.empty(0)])
+        columns[name] = pd.array(joined.tolist(), dtype="str") if name == "outcome" else joined
+    return pd.DataFrame(columns)
+
+
+def median_duration(runs: dict[str, Events]) -> float | None:
+    durations = np.concatenate([[], *(each.durations for each in runs.values())])
+    return None if np.isnan(durations).all() else float(np.median(durations[~np.isnan(durations)]))
 
 
 def split_count(line: str) -> tuple[str, int]:

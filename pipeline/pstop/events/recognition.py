@@ -1,344 +1,242 @@
-"""Trial types and outcomes from what labels mean. Where that is unclear, nothing is guessed."""
+"""Rules for trial types and scores, from what the labels of a study's files mean."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 
-from pstop.common.tables import Table, is_missing, parse_number
-from pstop.events.evidence import Evidence, as_key, type_columns
-from pstop.events.times import delay_columns
-from pstop.events.words import Meaning, split_words
+import numpy as np
 
-Responses = Sequence[bool | None]  # None where the file has no response times
+from pstop.common.arrays import Flags
+from pstop.common.tables import Table, fold, is_missing
+from pstop.events.columns import ARROW, EXPECTED_KEY, PRESSED_KEY, as_key, is_press, named
+from pstop.events.labels import FLAGS, MAX_LABELS, TYPE_NAME, Labels
+from pstop.events.rules import NO_TIME, Matcher, Unsure
+from pstop.events.settings import Condition
 
-_BY_RESPONSE = {True: "stop_error", False: "stop_success", None: "any_stop"}
-_SELECTIVE = re.compile(r"critical|ignore|continue|selective|conditional", re.IGNORECASE)
-_PRACTICE = re.compile(
-    r"(is_?)?(prac|practi[cs]e|training)[ _-]?(trial|block|proc)?s?\d*", re.IGNORECASE
-)
-_PRESSES = frozenset({"rt", "resp", "response", "key", "keys", "button", "press", "pressed"})
+Rules = dict[str, list[Condition]]
+_AGREEMENT = 0.85  # of a study's responses, to show which key goes with which cue
+_GO_SCORES = {
+    "go": ("correct", "hit"), "go_error": ("wrong",), "go_omission": ("withheld", "missed"),
+    "go_other": ("unusable", "other"),
+}  # fmt: skip
+_STOP_SCORES = {
+    "stop_success": ("correct", "withheld"), "stop_error": ("wrong", "responded"),
+    "stop_other": ("unusable", "other"),
+}  # fmt: skip
 
 
-class Unsure(Exception):
-    """Why a file cannot be read without a mapping."""
+@dataclass(frozen=True)
+class Pool:
+    """The rows of a study's files, as one table."""
+
+    table: Table
+    labels: Sequence[Labels]
+    answered: Flags
+    choices: list[str]  # each decision that other files could have changed is added here
+
+    def rows(self, *rule: Condition) -> Flags:
+        return Matcher(self.table).rows(rule, "events")
 
 
-def recognise_types(
-    table: Table, clues: Sequence[Evidence], responded: Responses, notes: list[str]
-) -> list[str]:
-    """For each row, `any_go`, `any_stop` or `ignore`."""
-    _refuse_selective_tasks(table)
-    if practice := find_practice(table):
-        raise Unsure(f"{practice[0]} marks some rows as practice. Only you can say if they count")
-    if not any(clue.says("go", "stop", "nogo") for clue in clues):
+def type_rules(pool: Pool, time_columns: Sequence[str], delay: str | None) -> Rules:
+    """`ignore`, `any_go` and `any_stop`. A row that they leave out is refused with its file."""
+    typed = [labels for labels in pool.labels if labels.saying("go", "stop", "nogo")]
+    if not typed:
         raise Unsure("no column tells go trials from stop trials in words that pstop knows")
-    kinds = _labelled_kinds(table, clues)
-    _refuse_unknown_labels(clues, kinds)
-    _refuse_fillers_with_trials(clues, kinds, responded)
-    delayed = _has_delay(table)
-    kinds = _resolve_nogo(kinds, delayed)
-    if None in kinds:
-        kinds = _kinds_from_codes(table, clues, kinds, responded, notes)
-        kinds = _remaining_kinds(table, clues, kinds, responded, delayed, notes)
-    return ["ignore" if kind == "filler" else f"any_{kind}" for kind in kinds]
-
-
-def _refuse_selective_tasks(table: Table) -> None:
-    for name in type_columns(table):
-        if found := sorted(filter(_SELECTIVE.search, set(table.columns[name]))):
-            raise Unsure(
-                f"{name} has {found[0]!r}, as in a selective task. Only you can say which signals "
-                "called for a stop, and which trials count as go trials"
-            )
-
-
-def find_practice(table: Table) -> tuple[str, list[str]] | None:
-    """A column that marks some of the rows as practice, and its values on them."""
-    for name, cells in table.columns.items():
-        distinct = set(cells)
-        if _PRACTICE.fullmatch(name):
-            marks = [cell for cell in distinct if as_key(cell) in ("1", "true", "yes")]
-        else:
-            marks = list(filter(_PRACTICE.fullmatch, distinct))
-        if 0 < len(marks) < len(distinct):
-            return name, sorted(marks)
-    return None
-
-
-def _said(clues: Sequence[Evidence], row: int) -> list[Meaning]:
-    return [meaning for clue in clues if (meaning := clue.at(row))]
-
-
-def _labelled_kinds(table: Table, clues: Sequence[Evidence]) -> list[str | None]:
-    patterns = list(zip(*(clue.cells for clue in clues), strict=True))
-    kinds: dict[tuple[str, ...], str | None] = {}
-    for row, pattern in enumerate(patterns):
-        if pattern not in kinds:
-            kinds[pattern] = _labelled_kind(table, clues, row)
-    return [kinds[pattern] for pattern in patterns]
-
-
-def _labelled_kind(table: Table, clues: Sequence[Evidence], row: int) -> str | None:
-    kinds = {meaning.kind for meaning in _said(clues, row) if meaning.kind}
-    if "filler" in kinds and len(kinds) > 1:
+    untyped = {each.column: each.values(lambda said: not said.kind) for each in typed}
+    rules: Rules = {"ignore": [], "go_other": [], "any_go": [], "any_stop": []}
+    for each in pool.labels:
         # A NULL under `accuracy` is a missing value; under `trial_type` it is a filler.
-        naming = [clue for clue in clues if clue.names_the_event or clue.says("go")]
-        if any(meaning.kind == "filler" for meaning in _said(naming, row)):
-            return "filler"
-        kinds.remove("filler")
-    if "stop" in kinds:
-        kinds.discard("nogo")
-    if len(kinds) > 1:
-        raise Unsure(f"line {table.lines[row]} is both go and stop ({_quote(clues, row)})")
-    return kinds.pop() if kinds else None
-
-
-def _quote(clues: Sequence[Evidence], row: int) -> str:
-    return ", ".join(f"{clue.column} = {clue.cells[row]!r}" for clue in clues)
-
-
-def _refuse_unknown_labels(clues: Sequence[Evidence], kinds: Sequence[str | None]) -> None:
-    """An unknown cell is harmless only on a filler row, or beside a label that says it all."""
-    for clue in clues:
-        if None not in clue.meanings.values() or not (
-            clue.is_flag or clue.says("go", "stop", "nogo", "correct", "wrong")
-        ):
-            continue
-        unknown = {
-            clue.cells[row]
-            for row, kind in enumerate(kinds)
-            if clue.at(row) is None
-            and kind != "filler"
-            and clue.only_for in (None, kind)
-            and (clue.says("go", "stop") or not any(m.kind and m.result for m in _said(clues, row)))
-        }
-        if unknown:
-            listed = ", ".join(repr(cell[:40]) for cell in sorted(unknown)[:8])
-            raise Unsure(f"the meaning of {listed} in {clue.column} is not known")
-
-
-def _refuse_fillers_with_trials(
-    clues: Sequence[Evidence], kinds: Sequence[str | None], responded: Responses
-) -> None:
-    """A label such as "wait" or "end" could also be somebody's name for a kind of trial."""
-    trials_have_responses = any(r and k != "filler" for r, k in zip(responded, kinds, strict=True))
-    answered = [row for row, kind in enumerate(kinds) if kind == "filler" and responded[row]]
-    if len(answered) > 3 and not (trials_have_responses and {"stop", "nogo"} & set(kinds)):
-        raise Unsure(
-            f"there are responses on rows that seem not to be trials ({_quote(clues, answered[0])})"
+        beside = {} if each.names_the_event or each.saying("go") else untyped
+        rules["ignore"].append(beside | {each.column: each.saying("filler")})
+        rules["go_other"].append(
+            {each.column: each.values(lambda m: (m.kind, m.result) == ("go", "other"))}
         )
+        rules["any_go"].append({each.column: each.saying("go")})
+        rules["any_stop"].append({each.column: each.saying("stop", "nogo")})
+    is_filler = pool.rows(*rules["ignore"])
+    is_go, is_stop = (pool.rows(*rules[name]) & ~is_filler for name in ("any_go", "any_stop"))
+    if (is_filler & pool.answered).sum() > 3 and not (
+        is_stop.any() and pool.answered[~is_filler].any()
+    ):
+        raise Unsure("there are responses on rows that seem not to be trials")
+    delayed = ~pool.rows({delay: NO_TIME}) if delay else np.zeros_like(is_go)
+    is_nogo = pool.rows(*({each.column: each.saying("nogo")} for each in typed))
+    if (is_nogo & ~delayed).sum() > is_nogo.sum() / 2 and (is_stop & ~is_nogo).any():
+        raise Unsure("it has both no-go trials and stop trials. Only you can say which count")
+    delays_tell = not delayed[is_go].any() and delayed[is_stop].sum() > is_stop.sum() / 2
+    no_delay = {delay: NO_TIME} if delay and delays_tell else {}
+    unexplained = pool.rows(untyped) & ~is_filler & ~pool.answered
+    is_junk = pool.rows(*({each.column: each.saying("unusable")} for each in typed))
+    blank = {each.column: ("n/a",) for each in pool.labels if each in typed or not each.is_flag}
+    if codes := _type_codes(pool, is_go, is_stop, list(untyped)):
+        column, go_codes, stop_codes = codes
+        pool.choices.append(f"{column} types unlabelled trials")
+        rules["any_go"].append(untyped | {column: go_codes})
+        rules["any_stop"].append(untyped | {column: stop_codes})
+        blank[column] = ("n/a",)
+        unexplained &= ~is_junk & ~pool.rows(blank)
+    else:
+        unexplained = pool.rows(untyped) & is_junk & ~((delayed | pool.answered) & delays_tell)
+        pool.choices.append(f"delays type unlabelled trials: {delays_tell}")
+        for each in typed:
+            results = (
+                "withheld",
+                "missed",
+                "unusable",
+                *(("correct", "wrong", "hit") if no_delay else ()),
+            )
+            scored = set(each.saying(*results)).intersection(untyped[each.column])
+            condition = untyped | {each.column: tuple(sorted(scored))}
+            rules["any_go"].append(condition | no_delay)
+            rules["any_stop"] += [condition] if no_delay else []
+    if unexplained.sum() > max(2, len(pool.table) / 20):
+        kind = "unlabelled" if codes else "unusable"
+        raise Unsure(f"{unexplained.sum()} {kind} rows could be go trials, stop trials or neither")
+    rules["ignore"].append(blank | no_delay | dict.fromkeys(time_columns, NO_TIME))
+    return _without_empty(rules)
 
 
-def _has_delay(table: Table) -> list[bool]:
-    columns = [table.columns[name] for name in delay_columns(table)]
-    positive = {cell for cells in columns for cell in set(cells) if (parse_number(cell) or 0) > 0}
-    return [any(cells[row] in positive for cells in columns) for row in range(len(table))]
+def _without_empty(rules: Rules) -> Rules:
+    possible = {name: [each for each in rule if all(each.values())] for name, rule in rules.items()}
+    return {name: rule for name, rule in possible.items() if rule}
 
 
-def _resolve_nogo(kinds: list[str | None], delayed: Sequence[bool]) -> list[str | None]:
-    """Some stop-signal studies say no-go. Their delays tell them from a go/no-go task."""
-    with_delay = [delayed[row] for row, kind in enumerate(kinds) if kind == "nogo"]
-    if with_delay and sum(with_delay) < len(with_delay) / 2:
-        raise Unsure("its no-go trials have no stop-signal delays, so they may not be stop trials")
-    return ["stop" if kind == "nogo" else kind for kind in kinds]
-
-
-def _kinds_from_codes(
-    table: Table,
-    clues: Sequence[Evidence],
-    kinds: list[str | None],
-    responded: Responses,
-    notes: list[str],
-) -> list[str | None]:
-    """Fill in kinds from a column of codes whose meaning the labelled rows reveal."""
-    for name in type_columns(table):
-        cells = table.columns[name]
-        seen = defaultdict(set)
-        for cell, kind in zip(cells, kinds, strict=True):
-            if kind and not is_missing(cell):
-                seen[cell].add(kind)
-        codes = {cell: kind for cell, (kind, *others) in seen.items() if not others}
-        if len(codes) < len(seen) or not {"go", "stop"} <= set(codes.values()):
-            continue
-        rows = [row for row, kind in enumerate(kinds) if kind is None and cells[row] in codes]
-        blank = [row for row in rows if not responded[row] and not _results(clues, row, "unusable")]
-        if len(blank) > max(2, len(table) / 20):
-            raise Unsure(f"{len(blank)} rows have no label and no response, and may not be trials")
-        if rows:
-            notes.append(f"{len(rows)} trial(s) without a go or stop label were typed by {name}.")
-            kinds = [kind or codes.get(cell) for kind, cell in zip(kinds, cells, strict=True)]
-    return kinds
-
-
-def _results(clues: Sequence[Evidence], row: int, *wanted: str) -> bool:
-    return any(meaning.result in wanted for meaning in _said(clues, row))
-
-
-def _remaining_kinds(
-    table: Table,
-    clues: Sequence[Evidence],
-    kinds: list[str | None],
-    responded: Responses,
-    delayed: Sequence[bool],
-    notes: list[str],
-) -> list[str | None]:
-    """Rows such as "junk" or "miss", whose label gives no type, and rows with no label."""
-    counts = Counter(zip(kinds, delayed, strict=True))
-    delays_tell = not counts["go", True] and counts["stop", True] > counts["stop", False]
-    labels = [clue for clue in clues if clue.says("go", "stop", "nogo")]
-    junk = [row for row, kind in enumerate(kinds) if not kind and _results(labels, row, "unusable")]
-    unexplained = sum(not (delays_tell and (delayed[row] or responded[row])) for row in junk)
-    if unexplained > max(2, len(table) / 20):
-        raise Unsure(f"{unexplained} unusable rows could be go trials, stop trials or neither")
-    filled, assumed, skipped = list(kinds), 0, 0
-    for row in (row for row, kind in enumerate(kinds) if kind is None):
-        # A row labelled only "response" is an event within a trial.
-        is_labelled = any(m.result not in (None, "responded") for m in _said(labels, row))
-        if is_labelled and delays_tell:
-            filled[row] = "stop" if delayed[row] else "go"
-        elif _results(labels, row, "withheld", "missed", "unusable"):
-            filled[row], assumed = "go", assumed + 1
-        elif not (responded[row] or (delays_tell and delayed[row])) and _is_blank(clues, row):
-            filled[row], skipped = "filler", skipped + 1
-        else:
-            raise Unsure(f"line {table.lines[row]} is neither go nor stop ({_quote(clues, row)})")
-    if assumed:
-        notes.append(f"{assumed} missed or unusable trial(s) of no stated type count as go trials.")
-    if skipped:
-        notes.append(f"{skipped} row(s) with no label and no response were left out.")
-    return filled
-
-
-def _is_blank(clues: Sequence[Evidence], row: int) -> bool:
-    # Software often fills a flag with 0 on rows that are not trials.
-    return all(is_missing(clue.cells[row]) for clue in clues if not clue.is_flag)
-
-
-def settle_outcomes(
-    table: Table,
-    clues: Sequence[Evidence],
-    types: Sequence[str],
-    responded: Responses,
-    notes: list[str],
-) -> list[str]:
-    """Replace each `any_go` and `any_stop` by an outcome, wherever labels or responses tell it."""
-    go_rows = [row for row, name in enumerate(types) if name == "any_go"]
-    stop_rows = [row for row, name in enumerate(types) if name == "any_stop"]
-    go_clues = [
-        _unswap(clue, clues, go_rows, responded, notes) for clue in clues if clue.only_for != "stop"
-    ]
-    stop_clues = [clue for clue in clues if _tells_stopping(clue, stop_rows, responded)]
-    settled = _decide(table, go_clues, go_rows, responded, "go")
-    settled |= _decide(table, stop_clues, stop_rows, responded, "stop")
-    outcomes = [settled.get(row, name) for row, name in enumerate(types)]
-    has_verdicts = any(clue.says("correct", "wrong", "hit") for clue in go_clues)
-    if go_rows and not has_verdicts and {"go", "go_error"}.isdisjoint(types):
-        notes.append("Nothing marks a go response as right or wrong, so all count as correct.")
-    is_scored = any(clue.says("correct", "withheld") for clue in stop_clues)
-    all_stopped = all(outcomes[row] == "stop_success" for row in stop_rows)
-    if all_stopped and not is_scored and (column := find_presses(table, stop_rows)):
-        # Where only go trials are timed, every stop trial would pass for a success.
-        raise Unsure(f"no stop trial has a response time, though {column} seems to show responses")
-    if "stop_error" not in outcomes:
-        # With no label for failures beside it, "SS" may just stand for "stop signal".
-        for row in stop_rows:
-            if any(meaning.tentative for meaning in _said(stop_clues, row)):
-                outcomes[row] = _BY_RESPONSE[responded[row]]
-    return outcomes
-
-
-def find_presses(table: Table, rows: Sequence[int]) -> str | None:
-    """A column about responses that has a value on several of these rows, but not on all."""
-    for name, cells in table.columns.items():
-        if _PRESSES.intersection(split_words(name)):
-            pressed = sum(as_key(cells[row]) not in ("", "0") for row in rows)
-            if 2 < pressed < len(rows):
-                return name
+def _type_codes(
+    pool: Pool, is_go: Flags, is_stop: Flags, typed: Sequence[str]
+) -> tuple[str, tuple[str, ...], tuple[str, ...]] | None:
+    """A column of codes whose meaning the labelled rows reveal, and its go and stop codes."""
+    for name in (name for name in named(pool.table, TYPE_NAME) if name not in typed):
+        cells = np.array(pool.table.columns[name], dtype=object)
+        go, stop = ({c for c in set(cells[rows]) if not is_missing(c)} for rows in (is_go, is_stop))
+        # Codes such as cond004 may be kept for the unlabelled rows, and then explain nothing.
+        is_complete = all(is_missing(c) or c in go or c in stop for c in set(cells[pool.answered]))
+        if go and stop and go.isdisjoint(stop) and len(go | stop) <= 8 and is_complete:
+            return name, tuple(sorted(go)), tuple(sorted(stop))
     return None
 
 
-def unknown_scores(clues: Sequence[Evidence], rows: Sequence[int]) -> Evidence | None:
-    """An accuracy column whose codes on these go rows are unknown, if no other scores them."""
-    unknown = (c for c in clues if c.is_flag and c.only_for != "stop" and not all(map(c.at, rows)))
-    return None if any(clue.scores_go for clue in clues) else next(unknown, None)
+def score_rules(pool: Pool, is_stop: Flags, *, only_go: bool) -> Rules:
+    """The values that mark each outcome."""
+    rules: Rules = defaultdict(list)
+    for each in pool.labels:
+        senses = dict(_GO_SCORES) if each.only_for != "stop" else {}
+        if not only_go and _scores_stopping(pool, each, is_stop):
+            senses |= _STOP_SCORES
+        for name, results in senses.items():
+            kinds = (None, "stop", "nogo") if "stop" in name else (None, "go")
+            values = set(each.saying(*results)).intersection(each.values(lambda m: m.kind in kinds))  # noqa: B023
+            if name == "stop_success" and not each.values(
+                lambda m: m.kind == "stop" and m.result in _STOP_SCORES["stop_error"]
+            ):
+                # With no label for failures beside it, "SS" may just stand for "stop signal".
+                values -= set(each.values(lambda said: said.tentative))
+            rules[name].append({each.column: tuple(sorted(values))})
+    return _without_empty(rules)
 
 
-def _decide(
-    table: Table, clues: Sequence[Evidence], rows: Sequence[int], responded: Responses, kind: str
-) -> dict[int, str]:
-    outcome_of = _go_outcome if kind == "go" else _stop_outcome
-    patterns = list(zip(responded, *(clue.cells for clue in clues), strict=True))
-    outcomes: dict[object, str] = {}
-    for row in rows:
-        if patterns[row] not in outcomes:
-            said = [
-                meaning for meaning in _said(clues, row) if meaning.kind in (None, "nogo", kind)
-            ]
-            outcome = outcome_of({m.result for m in said if m.result}, responded[row])
-            if outcome is None:
-                raise Unsure(f"line {table.lines[row]} has two outcomes ({_quote(clues, row)})")
-            outcomes[patterns[row]] = outcome
-    return {row: outcomes[patterns[row]] for row in rows}
-
-
-def _unswap(
-    clue: Evidence,
-    clues: Sequence[Evidence],
-    rows: Sequence[int],
-    responded: Responses,
-    notes: list[str],
-) -> Evidence:
-    """A flag that calls nearly every response wrong, beside labels that were scored as go."""
-    scored = [c for c in clues if c.says("stop") and c.says("correct", "wrong") and not c.is_flag]
-    if not clue.is_flag or not scored or any(_results(scored, row, "wrong") for row in rows):
-        return clue
-    answered = [row for row in rows if responded[row]]
-    wrong = sum(_results([clue], row, "wrong") for row in answered)
-    if wrong < max(20, 0.9 * len(answered)):
-        return clue
-    notes.append(
-        f"{clue.column} calls {wrong} of {len(answered)} go responses wrong, though the labels do "
-        "not. The buttons were taken to be swapped, and the column was read in reverse."
-    )
-    right, error = Meaning(result="correct"), Meaning(result="wrong")
-    reverse: dict[Meaning | None, Meaning] = {right: error, error: right}
-    return replace(clue, meanings={cell: reverse.get(m, m) for cell, m in clue.meanings.items()})
-
-
-def _tells_stopping(clue: Evidence, rows: Sequence[int], responded: Responses) -> bool:
+def _scores_stopping(pool: Pool, labels: Labels, is_stop: Flags) -> bool:
     """On stop trials, "correct" may mean that the response was withheld or its button right."""
-    if clue.only_for or clue.says("stop", "nogo") or not clue.says("correct", "wrong"):
-        return clue.only_for != "go"
-    results = [(clue.at(row) or Meaning()).result for row in rows]
-    responses = [responded[row] for row in rows]
-    if None in responses:
-        return not clue.is_about_buttons and None not in results
-    if not {"correct", "withheld"} & set(results):
-        return False
-    # Times may be missing for some failed stops, but no success has one.
-    return not any(r == "correct" and answer for r, answer in zip(results, responses, strict=True))
+    if labels.only_for or labels.saying("stop", "nogo") or not labels.saying("correct", "wrong"):
+        return labels.only_for != "go"
+    right = is_stop & pool.rows({labels.column: labels.saying("correct", "withheld")})
+    if pool.answered[is_stop].any():
+        # Times may be missing for some failed stops, but successes have none.
+        verdict = right.any() and pool.answered[right].mean() < 0.05
+    else:
+        is_scored = pool.rows({labels.column: labels.values(lambda said: said.result)})
+        is_about_keys = re.search("resp|key|button|choice", fold(labels.column))
+        verdict = is_scored[is_stop].all() and (
+            not is_about_keys
+            or (pool.answered.any() and labels.is_flag and "choice" not in fold(labels.column))
+        )
+    pool.choices.append(f"{labels.column} scores stopping: {verdict}")
+    return bool(verdict)
 
 
-def _go_outcome(results: set[str], responded: bool | None) -> str | None:
-    if "other" in results:
-        return "go_other"
-    if results & {"withheld", "missed"}:
-        return "go_omission"
-    is_correct = bool(results & {"correct", "hit"})
-    if responded is False and ("wrong" in results or "unusable" in results or not is_correct):
-        return "go_omission"
-    if "wrong" in results:
-        return None if is_correct else "go_error"
-    return "go_other" if "unusable" in results else "go"
+@dataclass(frozen=True)
+class Keys:
+    """The keys that were pressed on go trials, beside a column that says which was due."""
+
+    due: str
+    pressed: str
+    pairs: Counter[tuple[str, str]]  # of cells in those two columns
+    sides: dict[str, str]  # what each cell of `due` asks for
+
+    def usual(self) -> dict[str, str]:
+        """The key for each side, commonest pair first."""
+        counts: Counter[tuple[str, str]] = Counter()
+        for (due, pressed), count in sorted(self.pairs.items()):
+            counts[self.sides[due], as_key(pressed)] += count
+        key_of: dict[str, str] = {}
+        for (side, key), _ in counts.most_common():
+            if side not in key_of and key not in key_of.values():
+                key_of[side] = key
+        return dict(sorted(key_of.items()))
+
+    def conditions(self, key_of: dict[str, str], *, right: bool) -> list[Condition]:
+        found = defaultdict(list)
+        for due, pressed in sorted(self.pairs):
+            if (key_of.get(self.sides[due]) == as_key(pressed)) == right:
+                found[due].append(pressed)
+        return [{self.due: (due,), self.pressed: tuple(keys)} for due, keys in found.items()]
 
 
-def _stop_outcome(results: set[str], responded: bool | None) -> str | None:
-    if results & {"other", "unusable"}:
-        return "stop_other"
-    stopped, failed = results & {"correct", "withheld"}, results & {"wrong", "responded"}
-    if stopped and failed:
+def find_keys(pool: Pool, is_go: Flags) -> Keys | None:
+    table, pressed = pool.table, named(pool.table, PRESSED_KEY)
+    sides_in = {
+        name: {c: as_key(c) for c in set(table.columns[name])}
+        for name in named(table, EXPECTED_KEY)
+    }
+    for name in named(table, ARROW):
+        found = {c: re.search("left|right", c.casefold()) for c in set(table.columns[name])}
+        sides = {cell: match[0] if match else "" for cell, match in found.items()}
+        if not sides_in and {"left", "right"} <= set(sides.values()):
+            sides_in = {name: sides}
+    if len(sides_in) != 1 or len(pressed) != 1:
         return None
-    if stopped or failed:
-        return "stop_success" if stopped else "stop_error"
-    return _BY_RESPONSE[responded]
+    ((due, sides),) = sides_in.items()
+    counted = is_go & pool.answered if pool.answered.any() else is_go
+    rows = zip(table.columns[due], table.columns[pressed[0]], counted.tolist(), strict=True)
+    zero_is_key = "0" in sides.values() or pool.answered.any()
+    pairs = Counter(
+        (cue, key) for cue, key, counts in rows
+        if counts and sides[cue] and (as_key(key) if zero_is_key else is_press(key))
+    )  # fmt: skip
+    is_choice = len({sides[cue] for cue, _ in pairs}) > 1 and len(pairs) <= MAX_LABELS
+    return Keys(due, pressed[0], pairs, sides) if is_choice else None
+
+
+def wrong_keys(pool: Pool, is_go: Flags) -> list[Condition]:
+    """Go errors from the pressed keys, beside the correct keys or the side of the arrow."""
+    for name in named(pool.table, EXPECTED_KEY):
+        flags = {
+            cell: FLAGS.get(as_key(cell)) for cell in set(pool.table.columns[name]) if as_key(cell)
+        }
+        is_set = pool.rows({name: tuple(cell for cell in flags if flags[cell])})
+        if None not in flags.values() and is_set.mean() > 0.7:
+            # Two keys are due about equally often, so this `correct_response` is a verdict.
+            pool.choices.append(f"{name} is a verdict")
+            return [{name: tuple(sorted({"0", *(cell for cell in flags if not flags[cell])}))}]
+    if (keys := find_keys(pool, is_go)) is None:
+        return []
+    sides, pressed = (
+        {keys.sides[due] for due, _ in keys.pairs},
+        {as_key(key) for _, key in keys.pairs},
+    )
+    if sides <= pressed or pressed <= sides:
+        return keys.conditions({side: side for side in sides}, right=False)
+    if any(each.scores_go for each in pool.labels):
+        return []
+    key_of = keys.usual()
+    n_right = sum(
+        n for (due, key), n in keys.pairs.items() if key_of.get(keys.sides[due]) == as_key(key)
+    )
+    if n_right < _AGREEMENT * keys.pairs.total():
+        raise Unsure(
+            f"nothing says which {keys.pressed} is right for each {keys.due}, and only {n_right} "
+            f"of {keys.pairs.total()} go responses agree on it"
+        )
+    pool.choices.append(f"keys: {key_of}")
+    return keys.conditions(key_of, right=False)

@@ -8,7 +8,7 @@ from functools import lru_cache
 _WORDS_BY_SENSE = {
     "go": "go",
     "stop": "stop stops stopping signal inhibition",
-    "correct": "correct correctly corr success successful successfully succ succeeded accurate",
+    "correct": "correct correctly corr cor success successful successfully succ succeeded accurate",
     "wrong": "error errors err wrong fail failed failure commission falsealarm",
     "withheld": "omission ommission omitted omit timeout withheld withhold rejection",
     # A missed go trial had no response, but a missed stop trial may have had one. Hits likewise.
@@ -42,7 +42,7 @@ _ABBREVIATIONS = {
     "se": "uninhibited", "fs": "uninhibited", "sf": "uninhibited", "us": "uninhibited",
     "sr": "uninhibited",
     "gs": "go correct", "gc": "go correct", "cg": "go correct", "ge": "go wrong", "gf": "go wrong",
-    "gm": "go missed", "ns": "go", "nr": "withheld",
+    "gm": "go missed", "ns": "go", "nr": "withheld", "ng": "nogo",
     # ABCD sets apart the stop trials whose response came before the signal.
     "ssdstop": "stop unusable", "earlystop": "stop unusable", "zerossdresponse": "stop unusable",
 }  # fmt: skip

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from pstop.common.arrays import Flags, Floats
 from pstop.learners.learners import LEARNER_TITLES
 from pstop.learners.plugin import plugin_columns
 from pstop.learners.sequences import Sequences
@@ -34,5 +35,10 @@ def add_beliefs(trials: pd.DataFrame, settings: LearnerSettings) -> pd.DataFrame
         own = plugin_columns(str(settings.plugin), observed, sequences.numbers)
         columns |= {name: own[name].to_numpy() for name in own.columns}
     p_stop = columns.pop("p_stop")
-    error = sequences.is_stop - p_stop
-    return trials.assign(p_stop=p_stop, spe=error, upe=abs(error), **columns)
+    return trials.assign(p_stop=p_stop, **prediction_errors(sequences.is_stop, p_stop), **columns)
+
+
+def prediction_errors(is_stop: Flags, p_stop: Floats) -> dict[str, Floats]:
+    """The signed and unsigned prediction errors of each trial, as `spe` and `upe`."""
+    error = is_stop - p_stop
+    return {"spe": error, "upe": abs(error)}

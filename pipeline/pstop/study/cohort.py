@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from pstop.errors import InputError, suggest
 from pstop.spaces.base import Elements, Space, common_space
 from pstop.spaces.kinds import space_of
+from pstop.study.copies import copied_visits
 from pstop.study.job import Job
 from pstop.study.participants import computed_covariates, read_people
 from pstop.study.people import People, choose_people
@@ -210,8 +211,12 @@ def _included_visits(
         fix = suggest(unknown[0], sessions) if sessions else "Remove the key."
         raise InputError(f"group.sessions names {unknown[0]!r}, which nobody has. {fix}")
     members = defaultdict(list)
+    summaries = {visit.name: _trials_summary(study, visit) for visit in visits}
+    copies = copied_visits(summaries)
     for visit in visits:
-        member, exclusions = _read_visit(study, visit, uses_fits)
+        member, exclusions = _read_visit(study, visit, summaries[visit.name], uses_fits)
+        if visit.name in copies:
+            exclusions.append(copies[visit.name])
         if pair and visit.session not in pair:
             exclusions = [Exclusion(reason="Not one of the two sessions in group.sessions")]
         for exclusion in exclusions:
@@ -225,14 +230,20 @@ def _included_visits(
     return dict(members)
 
 
-def _read_visit(study: Study, visit: Visit, uses_fits: bool) -> tuple[_Member, list[Exclusion]]:
+def _trials_summary(study: Study, visit: Visit) -> TrialsSummary:
     outputs = study.outputs_of(visit)
     if not outputs.trials_summary.exists():
         raise InputError(
             f"{study.out_dir} has no trial table for {visit.name}. Run the participant level "
             "first, or list the participant under exclude.participants."
         )
-    exclusions = list(TrialsSummary.read(outputs.trials_summary).exclusions)
+    return TrialsSummary.read(outputs.trials_summary)
+
+
+def _read_visit(
+    study: Study, visit: Visit, trials: TrialsSummary, uses_fits: bool
+) -> tuple[_Member, list[Exclusion]]:
+    outputs, exclusions = study.outputs_of(visit), list(trials.exclusions)
     if not (uses_fits and outputs.fit_summary.exists()):
         return _Member(visit, None), exclusions
     fit = FitSummary.read(outputs.fit_summary)

@@ -29,17 +29,19 @@ class Dataset:
     def visits(self, label: str) -> dict[str | None, list[BidsFile]]:
         """For each of a participant's sessions, the files that may apply, from the top down."""
         if label not in self._visits:
-            self._visits[label] = dict(self._list_visits(self.root / f"sub-{label}"))
+            self._visits[label] = dict(self.list_visits(label))
         return self._visits[label]
 
-    def _list_visits(self, folder: Path) -> Iterator[tuple[str | None, list[BidsFile]]]:
+    def list_visits(self, label: str) -> Iterator[tuple[str | None, list[BidsFile]]]:
+        folder = self.root / f"sub-{label}"
         names = list_names(folder)
         above = self.top_files + _parse(folder, names)
-        if "func" in names:
-            yield None, above + _list_files(folder / "func")
+        if "func" in names or "beh" in names:
+            yield None, above + _list_data(folder, names)
         for name in names:
             if name.startswith("ses-"):
-                files = above + _list_files(folder / name) + _list_files(folder / name / "func")
+                inner = list_names(folder / name)
+                files = above + _parse(folder / name, inner) + _list_data(folder / name, inner)
                 yield name[4:], [f for f in files if f.entities.get("ses", name[4:]) == name[4:]]
 
 
@@ -47,8 +49,14 @@ def _parse(folder: Path, names: list[str]) -> list[BidsFile]:
     return [file for name in names if (file := parse_name(folder, name))]
 
 
-def _list_files(folder: Path) -> list[BidsFile]:
-    return _parse(folder, list_names(folder))
+def _list_data(folder: Path, names: list[str]) -> list[BidsFile]:
+    """The files in func/, and the events in beh/ of any task that has none in func/."""
+    func, beh = (
+        _parse(folder / name, list_names(folder / name)) if name in names else []
+        for name in ("func", "beh")
+    )
+    scanned = {file.entities.get("task") for file in func if file.role == "events"}
+    return func + [f for f in beh if f.role == "events" and f.entities.get("task") not in scanned]
 
 
 def open_raw(bids_dir: Path) -> Dataset:

@@ -17,6 +17,14 @@ def pair_runs(
 
     `raw` and `derived` hold the files that may apply to the visit, from the top folder down.
     """
+    if unscanned := [file for file in raw if file.folder.name == "beh"]:
+        # Events in beh/ were recorded without imaging, so they never describe a scan.
+        runs = pair_runs([file for file in raw if file not in unscanned], derived, grid)
+        if any(run.events for run in runs):
+            return runs
+        keys = _in_acquisition_order({file.run_key for file in unscanned}, ())
+        labels = [f"beh-{label}" if runs else label for label in _labels(keys)]
+        return (*runs, *map(Run, labels, (_events(unscanned, key) for key in keys)))
     is_regional = bool(atlas_of(grid))
     # The name of XCP-D's denoised image can have a resolution that the series' name lacks.
     space = grid.partition(":")[0] if grid and is_regional else None

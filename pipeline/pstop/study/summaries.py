@@ -34,6 +34,9 @@ class TrialsSummary(Summary):
     understood: dict[str, list[str]]  # for each run, a sentence per column and label
     outcome_counts: dict[str, int]
     median_duration: float | None  # seconds; None where the files give no trial duration
+    paradigm: str = "stop-signal"  # or "go/no-go"
+    n_fast_responses: int | None = None  # under events.min_response_time, or else 0.1 s
+    digests: dict[str, str] = {}  # of each run's response times, to find copies between visits
     notes: tuple[str, ...] = ()
     exclusions: tuple[Exclusion, ...] = ()
 

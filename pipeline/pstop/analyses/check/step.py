@@ -10,7 +10,8 @@ import pandas as pd
 
 from pstop.analyses.check.group import check_group, name_some
 from pstop.analyses.check.visits import Findings, VisitFindings, check_visit
-from pstop.events.reader import split_count
+from pstop.events.reader import split_count, study_reader
+from pstop.study.copies import copied_visits
 from pstop.study.discovery import find_study
 from pstop.study.folders import missing_derivatives
 from pstop.study.study import Study, Visit
@@ -34,15 +35,18 @@ class CheckResult:
 
 def check_study(study: Study, visits: Sequence[Visit]) -> CheckResult:
     """Read all tables and image headers and build the designs. Nothing is fitted or written."""
+    reader = study_reader(study)
     checked = {
-        visit.name: check_visit(study, visit, sketch_design=index < _N_SKETCHES)
+        visit.name: check_visit(study, visit, reader, sketch_design=index < _N_SKETCHES)
         for index, visit in enumerate(visits)
     }
+    summaries = {name: found.trials for name, found in checked.items() if found.trials}
+    for name, exclusion in copied_visits(summaries).items():
+        checked[name].exclusions.append(exclusion)
     spaces = {name: found.space for name, found in checked.items() if found.space}
     overall = [
         _check_derivatives(study, visits),
         check_group(study, visits, spaces),
-        _check_copies(checked),
     ]
     problems = [problem for found in (*checked.values(), *overall) for problem in found.problems]
     problems = list(dict.fromkeys(problems))
@@ -80,20 +84,6 @@ def _check_derivatives(study: Study, visits: Sequence[Visit]) -> Findings:
         if not any("--space" in problem for problem in found.problems):
             return Findings(notes=found.problems)
     return found
-
-
-def _check_copies(checked: Checked) -> Findings:
-    """Events copied between participants or sessions, which no single visit's steps can see."""
-    owners = defaultdict(list)
-    for name, found in checked.items():
-        for mark in dict.fromkeys(found.fingerprints.values()):
-            owners[mark].append(name)
-    shared = dict.fromkeys(name_some(names) for names in owners.values() if len(names) > 1)
-    return Findings(notes=[
-        f"{names} have a run with the same response times, so an events file seems to be a copy. "
-        "Restore or remove it, or list the participant under exclude.participants."
-        for names in shared
-    ])  # fmt: skip
 
 
 def _overview(study: Study, visits: Sequence[Visit], checked: Checked) -> Iterator[str]:

@@ -13,7 +13,7 @@ from pstop.analyses.first_level.maths.design import Designs, RunFrame, build_des
 from pstop.analyses.first_level.run_inputs import lacking_files, plan_fit
 from pstop.analyses.trials.step import prepare_trials
 from pstop.errors import InputError
-from pstop.events.reader import fingerprints, read_events
+from pstop.events.reader import Reader
 from pstop.spaces.base import Space
 from pstop.spaces.kinds import kind_of, open_series, space_of
 from pstop.study.confounds import count_volumes, drift_regressors, read_confounds
@@ -47,17 +47,19 @@ class VisitFindings(Findings):
 
     trials: TrialsSummary | None = None
     exclusions: list[Exclusion] = field(default_factory=list)
-    fingerprints: dict[str, bytes] = field(default_factory=dict)
     space: Space | None = None
     repetition_times: set[float] = field(default_factory=set)
     collinearity: pd.DataFrame | None = None
     cost: Cost | None = None
 
 
-def check_visit(study: Study, visit: Visit, *, sketch_design: bool) -> VisitFindings:
+def check_visit(
+    study: Study, visit: Visit, reader: Reader, *, sketch_design: bool
+) -> VisitFindings:
     """With `sketch_design`, a visit without images still gets a design if its TR is known."""
     found = VisitFindings()
-    trials = _check_trials(study, visit, found)
+    has_images = any(run.bold for run in visit.runs)
+    trials = _check_trials(study, visit, reader, found, learn=sketch_design or has_images)
     if study.space:
         _check_images(visit, found)
     if study.space and trials is not None and not found.problems:
@@ -71,17 +73,18 @@ def check_visit(study: Study, visit: Visit, *, sketch_design: bool) -> VisitFind
     return found
 
 
-def _check_trials(study: Study, visit: Visit, found: VisitFindings) -> pd.DataFrame | None:
+def _check_trials(
+    study: Study, visit: Visit, reader: Reader, found: VisitFindings, *, learn: bool
+) -> pd.DataFrame | None:
     with found.collecting():
-        trials, found.trials = prepare_trials(visit, study.settings)
+        trials, found.trials = prepare_trials(visit, study.settings, reader, learn=learn)
         found.notes += found.trials.notes
         found.exclusions += found.trials.exclusions
-        found.fingerprints = fingerprints(trials)
         return trials
     for run in visit.runs:
         if run.events:
             with found.collecting():
-                read_events(run.events, study.settings.events)
+                reader.read(run.events)
     return None
 
 

@@ -18,7 +18,8 @@ from pstop.analyses.trials.step import prepare_trials
 from pstop.common.progress import Progress, no_progress
 from pstop.common.writer import Writer
 from pstop.errors import InputError
-from pstop.events.reader import copied_runs
+from pstop.events.reader import study_reader
+from pstop.study.copies import copied_runs
 from pstop.study.provenance import describe_dataset, loaded_versions, require_own_folder
 from pstop.study.records import Json, StageLog, locked
 from pstop.study.study import Study, Visit
@@ -66,7 +67,7 @@ def export_regressors(
 
 
 def _prepare(study: Study, visit: Visit) -> tuple[WeightedEvents | None, list[Exclusion]]:
-    trials, summary = prepare_trials(visit, study.settings)
+    trials, summary = prepare_trials(visit, study.settings, study_reader(study))
     exclusions = list(summary.exclusions)
     # Nothing tells which of two scans with the same events they belong to, so both go.
     for original in dict.fromkeys(copied_runs(visit, trials).values()):

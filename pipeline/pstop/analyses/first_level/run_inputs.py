@@ -10,10 +10,10 @@ from pstop.analyses.first_level import denoised
 from pstop.analyses.first_level.maths.design import Designs, RunFrame, build_designs, trial_duration
 from pstop.common.arrays import Floats
 from pstop.errors import InputError
-from pstop.events.reader import copied_runs
 from pstop.spaces.base import Series
 from pstop.spaces.kinds import kind_of, open_series, space_of
 from pstop.study.confounds import Confounds, drift_regressors, read_confounds
+from pstop.study.copies import copied_runs
 from pstop.study.filters import FILTER_NOTE, read_filter
 from pstop.study.metadata import read_timing
 from pstop.study.study import Run, Study, Visit

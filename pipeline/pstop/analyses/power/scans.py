@@ -20,9 +20,10 @@ from pstop.common.tables import Table
 from pstop.common.vocabulary import STOP_OUTCOMES
 from pstop.config.settings import Settings
 from pstop.errors import InputError
-from pstop.events.reader import copied_runs, read_visit_events
+from pstop.events.reader import Reader, as_frame, median_duration, visit_reader
 from pstop.learners.beliefs import add_beliefs
 from pstop.study.confounds import confounds_of, count_volumes, read_confounds
+from pstop.study.copies import copied_runs
 from pstop.study.discovery import find_study
 from pstop.study.metadata import Timing, read_json, read_timing
 from pstop.study.settings import ConfoundSettings
@@ -105,28 +106,30 @@ def recorded_scans(
         # People with few runs differ most in precision, and are the quickest to assess.
         limit = max(wanted, _RUNS_ASSESSED * len(visits) // sum(len(v.runs) for v in visits))
     count = min(limit, len(visits))
+    sample = [run.events for v in visits[:: len(visits) // 20 + 1] for run in v.runs if run.events]
+    reader = Reader(sample, settings.events)
     for place in range(count):
         visit = visits[place * len(visits) // count]
-        for scan in _scans_of(visit, max(1, wanted // count), settings, rng):
+        for scan in _scans_of(visit, reader, max(1, wanted // count), settings, rng):
             yield visit, scan
         progress("Building designs", place + 1, count)
 
 
 def _scans_of(
-    visit: Visit, repeats: int, settings: Settings, rng: np.random.Generator
+    visit: Visit, reader: Reader, repeats: int, settings: Settings, rng: np.random.Generator
 ) -> Iterator[Scan]:
     """What the analysis would fit. It refuses events that only say go or stop: those are a plan."""
     try:
-        trials, summary = prepare_trials(visit, settings)
+        trials, summary = prepare_trials(visit, settings, reader)
     except InputError:
-        plan = read_visit_events(visit, settings.events, needs_outcomes=False)
-        is_stop = plan.trials["outcome"].isin(STOP_OUTCOMES)
-        if set(plan.trials["outcome"][is_stop]) != {"stop_other"}:
+        planned = visit_reader(visit, settings.events, is_plan=True).read_runs(visit)
+        plan = as_frame(planned)
+        is_stop = plan["outcome"].isin(STOP_OUTCOMES)
+        if set(plan["outcome"][is_stop]) != {"stop_other"}:
             raise
-        schedule = plan.trials[["run", "onset"]].assign(is_stop=is_stop)
+        schedule = plan[["run", "onset"]].assign(is_stop=is_stop)
         samples = [_with_responses(schedule, settings, rng) for _ in range(repeats)]
-        stated = plan.durations[~np.isnan(plan.durations)]
-        runs, median = visit.runs, float(np.median(stated)) if len(stated) else None
+        runs, median = visit.runs, median_duration(planned)
     else:
         samples = [] if any(each.is_total for each in summary.exclusions) else [trials] * repeats
         copies = copied_runs(visit, trials)

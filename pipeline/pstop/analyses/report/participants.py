@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from pstop.events.settings import FAST_RESPONSE
 from pstop.report.blocks import Block, Paragraph, Section, Table
 from pstop.report.page import FoldedTable, Link
 from pstop.report.sources import EVERYONE, SCOPES, ReportData
@@ -13,7 +14,12 @@ _OPEN_ROWS = 15
 
 
 def participants_section(sample: ReportData) -> Section:
-    blocks = (_count_table(sample), *_exclusion_blocks(sample), *_note_blocks(sample))
+    blocks = (
+        _count_table(sample),
+        *_exclusion_blocks(sample),
+        *_task_blocks(sample),
+        *_note_blocks(sample),
+    )
     return Section("Participants", (*blocks, _page_table(sample)), methods=(state_sample(sample),))
 
 
@@ -77,6 +83,31 @@ def _exclusion_rows(sample: ReportData, table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Participant", *map(str.capitalize, scopes), "Reason"])
 
 
+def _task_blocks(sample: ReportData) -> Iterator[Block]:
+    if any(record.events.paradigm == "go/no-go" for record in sample.records):
+        yield Paragraph(
+            "This is a go/no-go task. Its no-go trials appear as stop trials throughout, and "
+            "P(stop) is the probability of a no-go trial. It has no delays, and so no SSRT."
+        )
+    included = set(sample.behaving["participant_id"])
+    fast = {
+        record.visit.name: record.events.n_fast_responses
+        for record in sample.records
+        if record.visit.participant_id in included and record.events.n_fast_responses
+    }
+    if fast:
+        stated, most = (
+            sample.study.settings.events.min_response_time,
+            max(fast, key=fast.__getitem__),
+        )
+        yield Paragraph(
+            f"{counted(sum(fast.values()), 'response')} came within "
+            f"{1000 * (stated or FAST_RESPONSE):g} ms of the cue, or before it, which is "
+            f"implausibly fast. {most} has the most, {fast[most]}. On go trials they count "
+            + ("as errors." if stated else "as errors if events.min_response_time is set.")
+        )
+
+
 def _note_blocks(sample: ReportData) -> Iterator[Block]:
     names: dict[str, list[str]] = {}
     for record in sample.records:
@@ -102,6 +133,7 @@ def _page_table(sample: ReportData) -> Table:
                 "Go": counts.get("go", 0),
                 "Successful stops": counts.get("stop_success", 0),
                 "Failed stops": counts.get("stop_error", 0),
+                "Fast responses": record.events.n_fast_responses,
                 "Mean FD, mm": fit and fit.mean_fd,
                 "Censored, %": None if share is None else 100 * share,
                 "Residual SD, %": fit and fit.noise and fit.noise.sd,

@@ -34,10 +34,12 @@ def build_report(job: Job, visits: Sequence[Visit]) -> None:
     banner = _SIMULATED if is_simulated(study.bids_dir, study.derivatives) else None
     _write_quality_pages(job, sample, banner)
     dataset = study.bids_dir.resolve().name
+    paradigms = {record.events.paradigm for record in sample.records}
+    paradigm = "go/no-go" if paradigms == {"go/no-go"} else "stop-signal"
     with figure_style():
         sections = _sections(sample)
         page = Page(
-            "Stop-signal analysis",
+            f"{paradigm.capitalize()} analysis",
             f"Dataset “{dataset}”, task “{study.task}”. Made by pstop {pstop_version()}.",
             [_findings(sample, sections), *sections, methods_section(sample, sections)],
             banner,

@@ -25,7 +25,7 @@ from pstop.common.progress import Progress
 from pstop.common.writer import Writer
 from pstop.config.settings import Settings
 from pstop.errors import InputError, suggest
-from pstop.events.reader import read_visit_events
+from pstop.events.reader import as_frame, median_duration, study_reader
 from pstop.learners.beliefs import add_beliefs
 from pstop.study.confounds import count_volumes, read_confounds
 from pstop.study.discovery import find_study
@@ -106,13 +106,12 @@ def _groups(study: Study, people: pd.DataFrame) -> tuple[str | None, tuple[str, 
 
 def _copy_visit(root: Path, study: Study, visit: Visit) -> Recording:
     settings = study.settings
-    events = read_visit_events(visit, settings.events)
-    known = events.durations[np.isfinite(events.durations)]
+    runs = study_reader(study).read_runs(visit)
     try:
-        duration = trial_duration(settings.first_level, np.median(known) if known.size else None)
+        duration = trial_duration(settings.first_level, median_duration(runs))
     except InputError as error:
         raise InputError(f"{study.bids_dir / visit.participant_id}: {error}") from None
-    trials = add_beliefs(events.trials, settings.learner)
+    trials = add_beliefs(as_frame(runs), settings.learner)
     scans = []
     for run in visit.runs:
         if run.events is None:
