@@ -1,31 +1,71 @@
-"""Refusals that keep a run from losing or blending results. None of them writes anything."""
+"""Refusals that keep a run from losing or blending results, and the removal of them on request."""
 
+import glob
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from pstop.errors import InputError
-from pstop.study.study import Visit
-from pstop.workflows.engine.archived import recorded_images
-from pstop.workflows.engine.console import bulleted, count
-from pstop.workflows.engine.fingerprint import results_version
-from pstop.workflows.engine.stages import FIT, TRIALS, Stage
-from pstop.workflows.engine.state import StudyState, stage_log_of
+from pstop.study.records import locked
+from pstop.study.study import Study, Visit
+from pstop.workflows.engine.archived import input_path, recorded_images
+from pstop.workflows.engine.console import bulleted, count, say
+from pstop.workflows.engine.draft import group_log
+from pstop.workflows.engine.fingerprint import digest, results_version
+from pstop.workflows.engine.folder import grid_of, visit_records
+from pstop.workflows.engine.stages import FIT, GROUP_STAGES, TRIALS, Stage
+from pstop.workflows.engine.state import StudyState, lock_of, stage_log_of
+
+WAYS_OUT = (
+    "Undo the change or restore the input (see --derivatives), or list them under "
+    "exclude.participants, or add --drop-missing to give up those results."
+)
 
 
-def refuse_irreplaceable(study_state: StudyState, stages: Sequence[Stage]) -> None:
-    """Stop before anything is replaced that a fit without images rests on."""
-    stuck = [
-        f"{visit.name}: {study_state.visit_state(visit)}"
-        for visit in study_state.visits
-        if study_state.is_archived(visit) and _would_be_lost(study_state, visit, stages)
-    ]
-    if stuck:
+def absent_visits(
+    study_state: StudyState, labels: Sequence[str], sessions: Sequence[str]
+) -> list[Visit]:
+    """Those of the chosen participants who have results, and no longer any input."""
+    study, absent = study_state.study, []
+    present = {visit.name for visit in study_state.visits}
+    labels = [label.removeprefix("sub-") for label in labels]
+    sessions = [session.removeprefix("ses-") for session in sessions]
+    if labels and not {visit.participant for visit in study_state.visits} < set(labels):
+        return []  # so that a job for one participant does not list everyone's folder
+    for path in visit_records(study.out_dir, f"*_task-{glob.escape(study.task)}_{TRIALS.name}"):
+        person, _, session = path.name.partition("_task-")[0].partition("_ses-")
+        visit = Visit(person.removeprefix("sub-"), session or None, ())
+        is_chosen = visit.participant in (labels or [visit.participant])
+        is_chosen = is_chosen and visit.session in (sessions or [visit.session])
+        is_excluded = person in study.settings.exclude.participants
+        if is_chosen and not is_excluded and visit.name not in present:
+            absent += [visit] if study_state.state(TRIALS, visit).lost else []
+    return sorted(absent, key=lambda visit: visit.name)
+
+
+def refuse_losses(study_state: StudyState, stages: Sequence[Stage], absent: list[Visit]) -> None:
+    """Stop before anything is replaced whose input is not there to make it again."""
+    lines = [f"{visit.name}: all input is gone" for visit in absent]
+    lines += [f"{visit.name}: {why}" for visit, why in _losses(study_state, stages)]
+    if lines:
         raise InputError(
-            f"The maps of {count(len(stuck), 'participant')} are out of date, and cannot be made "
-            f"again because the images are gone:\n{bulleted(stuck)}\n"
-            "Undo the change, or restore the images (see --derivatives), or list them under "
-            "exclude.participants, or choose another output folder."
+            f"The results of {count(len(lines), 'participant')} are not up to date, and some of "
+            f"their input is missing:\n{bulleted(lines)}\n{WAYS_OUT}"
         )
+
+
+def drop_missing(study_state: StudyState, stages: Sequence[Stage], absent: list[Visit]) -> None:
+    """Remove what `refuse_losses` protects. Maps of archived images that are current stay."""
+    study = study_state.study
+    for visit in (*absent, *(visit for visit, _ in _losses(study_state, stages))):
+        with locked(lock_of(study, visit)):
+            has_images = any(run.bold and run.bold.exists() for run in visit.runs)
+            if not has_images and (fit := stage_log_of(study, FIT, visit)).exists():
+                fit.retire()
+                say(f"Removed the maps of {visit.name}, whose input is gone.")
+            if visit in absent:
+                for each in study_state.spaces:
+                    stage_log_of(each, FIT, visit).retire()
+                stage_log_of(study, TRIALS, visit).retire()
 
 
 def refuse_mixed_models(study_state: StudyState) -> None:
@@ -39,29 +79,62 @@ def refuse_mixed_models(study_state: StudyState) -> None:
         lines = [f"{name}: {_few(names)}" for (name, _), names in by_model.items()]
         raise InputError(
             f"These participants would have maps from different models:\n{bulleted(lines)}\n"
-            "Restore the archived images, so that everyone is fitted again, or list one set under "
-            "exclude.participants. If all have maps from the earlier model, the `group` level "
+            "Restore any archived images and fit everyone alike, or list one set under "
+            "exclude.participants. If all have maps from an earlier model, the `group` level "
             "uses them as they are."
         )
 
 
-def _would_be_lost(study_state: StudyState, visit: Visit, stages: Sequence[Stage]) -> bool:
-    if FIT in stages:
-        return not study_state.state(FIT, visit).is_done
-    if study_state.state(TRIALS, visit).is_done:
-        return False
+def refuse_other_analysis(study: Study) -> None:
+    """The group's tables have the same names for every task and space."""
+    for stage in GROUP_STAGES:
+        record = group_log(study.outputs.root, stage).record()
+        then = record["basis"] if record else {}
+        for key, now in (("task", study.task), ("space", study.space), ("grid", study.grid)):
+            if now and then.get(key) not in (None, now):
+                raise InputError(
+                    f"{study.outputs.root} holds the group results of {then[key]}, and this run "
+                    f"is of {now}. Add --analysis NAME to keep both."
+                )
+
+
+def _losses(study_state: StudyState, stages: Sequence[Stage]) -> Iterator[tuple[Visit, str]]:
+    uses_fits = FIT in stages
+    for visit in study_state.visits:
+        trials = study_state.state(TRIALS, visit)
+        fit = study_state.state(FIT, visit) if uses_fits else trials
+        if trials.is_done and fit.is_done:
+            continue
+        if lost := trials.lost or fit.lost:
+            yield visit, f"{lost} is gone"
+        elif _strands_a_fit(study_state, visit, uses_fits):
+            yield visit, f"{study_state.visit_state(visit)}, and the images are gone"
+
+
+def _strands_a_fit(study_state: StudyState, visit: Visit, uses_fits: bool) -> bool:
+    study, trials = study_state.study, study_state.state(TRIALS, visit)
+    if uses_fits and study_state.is_archived(visit):
+        fit = stage_log_of(study, FIT, visit).record() or {}
+        return trials.is_done or fit.get("trials_basis") != digest(trials.fingerprint)
     # Today's code can make its own trial table again, but not an earlier version's.
-    record = stage_log_of(study_state.study, TRIALS, visit).record()
-    return record is not None and results_version(record["basis"]) != TRIALS.results_version
+    record = None if trials.is_done else stage_log_of(study, TRIALS, visit).record()
+    if record is None or results_version(record["basis"]) == TRIALS.results_version:
+        return False
+    fits = (stage_log_of(each, FIT, visit).record() for each in study_state.spaces)
+    paths = [input_path(study, name) for fit in fits for name in recorded_images(fit)]
+    return not all(path and path.exists() for path in paths)
 
 
 def _model(study_state: StudyState, visit: Visit) -> tuple[str, str]:
     """A name for the visit's model, and all that tells it from others."""
-    if not study_state.is_outdated(visit):
-        return "this version's model", ""
     trials, fit = (study_state.state(stage, visit).record or {} for stage in (TRIALS, FIT))
+    grid = grid_of(fit) or study_state.study.grid
+    if not study_state.is_outdated(visit):
+        return f"this version's model in {grid}", ""
     bases = [(results_version(r["basis"]), r["basis"]["settings"]) for r in (trials, fit)]
-    return f"first-level model {results_version(fit['basis'])}, as stored", repr(bases)
+    name = f"first-level model {results_version(fit['basis'])} in {grid}, as stored"
+    is_substituted = any(record["basis"].get("substitutes") for record in (trials, fit))
+    return name + (", from a lab's own workflow" if is_substituted else ""), repr(bases)
 
 
 def _few(names: Sequence[str]) -> str:

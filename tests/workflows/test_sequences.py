@@ -1,0 +1,157 @@
+"""Random sequences of what a lab does to a study, against fresh runs."""
+
+import os
+import shutil
+import signal
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
+
+from pstop.workflows.engine.plans import Request, read_study_state
+from pstop.workflows.engine.stages import FIT
+from tests.workflows.helpers import add_space, only, results, run, slow_first_response
+
+FIRST, SECOND = "MNI152NLin2009cAsym", "MNI152NLin6Asym"
+PEOPLE = st.sampled_from(["sub-01", "sub-02"])
+ACTIONS = st.one_of(
+    st.tuples(st.just("run"), st.sampled_from(["all", "group", "behavior", "participant"])),
+    st.tuples(st.sampled_from(["archive", "unmount", "edit"]), PEOPLE),
+    st.tuples(st.sampled_from(["restore", "other_space", "other_setting"]), st.none()),
+    st.tuples(st.just("other_analysis"), st.sampled_from(["a", "b"])),
+    st.tuples(st.just("kill"), st.integers(1, 80)),  # at which file put in place
+)
+
+
+class Lab:
+    def __init__(self, source, finished, folder, fresh):
+        self.bids, self.shelf = shutil.copytree(source, folder / "bids"), folder / "shelf"
+        self.out, self.fresh = shutil.copytree(finished, folder / "out"), fresh
+        self.config, self.alpha, self.edited = folder / "settings.toml", 0.8, set()
+        self.config.touch()
+        add_space(self.bids, SECOND)
+
+    def run(self, level, *options):
+        options = options or ("--space", FIRST)
+        status = run(self.bids, self.out, level, "--config", self.config, "--n-cpus", 1, *options)
+        assert status in (0, 2)
+        assert status or level == "participant" or not self._is_marked(options)
+
+    def archive(self, person):
+        self._shelve(Path("derivatives", "fmriprep", person))
+
+    def unmount(self, person):
+        self._shelve(Path(person))
+
+    def restore(self, _):
+        if self.shelf.exists():
+            shutil.copytree(self.shelf, self.bids, dirs_exist_ok=True)
+            shutil.rmtree(self.shelf)
+
+    def edit(self, person):
+        if (self.bids / person).exists() and person not in self.edited:
+            slow_first_response(only(self.bids / person, "*_events.tsv"))
+            self.edited.add(person)
+
+    def other_setting(self, _):
+        self.alpha = 0.5 if self.alpha == 0.8 else 0.8
+        self.config.write_text(f"learner.alpha = {self.alpha}")
+
+    def other_space(self, _):
+        self.run("all", "--space", SECOND, "--analysis", "second")
+
+    def other_analysis(self, name):
+        self.run("group", "--space", FIRST, "--analysis", name)
+
+    def kill(self, moment):
+        with _killing_workers_at(moment):
+            run(self.bids, self.out, "all", "--config", self.config, "--space", FIRST)
+
+    def maps(self):
+        return {path.name for path in self.out.glob("sub-*/*_statmap.nii.gz")}
+
+    def check_what_counts_as_done(self):
+        for space in (FIRST, SECOND):
+            request = Request("status", self.bids, self.out, (str(self.config),), space=space)
+            if space == SECOND and not any(SECOND in name for name in self.maps()):
+                continue
+            state = read_study_state(request)
+            for visit in filter(lambda visit: state.visit_state(visit).is_done, state.visits):
+                if state.state(FIT, visit).record["basis"]["inputs"]:
+                    expected = self.fresh(visit.name, self.alpha, visit.name in self.edited)
+                    for name, content in expected.items():
+                        assert (self.out / name.replace(FIRST, space)).read_bytes() == content
+
+    def _is_marked(self, options):
+        folder = self.out / "analyses" / options[-1] if "--analysis" in options else self.out
+        return (folder / "OUT_OF_DATE.txt").exists()
+
+    def _shelve(self, path):
+        if (self.bids / path).exists():
+            (self.shelf / path).parent.mkdir(parents=True, exist_ok=True)
+            (self.bids / path).rename(self.shelf / path)
+
+
+@contextmanager
+def _killing_workers_at(moment):
+    parent, real, calls = os.getpid(), Path.replace, []
+
+    def replace(path, target):
+        calls.append(path)
+        if os.getpid() != parent and len(calls) >= moment:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return real(path, target)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Path, "replace", replace)
+        yield
+
+
+@pytest.fixture
+def play(bids, finished, tmp_path_factory):
+    @cache
+    def fresh(person, alpha, is_edited):
+        folder = tmp_path_factory.mktemp("fresh")
+        copy = shutil.copytree(bids, folder / "bids")
+        if is_edited:
+            slow_first_response(only(copy / person, "*_events.tsv"))
+        (folder / "s.toml").write_text(f"learner.alpha = {alpha}")
+        options = ("--participant-label", person, "--config", folder / "s.toml")
+        assert run(copy, folder / "out", "participant", *options) == 0
+        files = results(folder / "out").items()
+        return {name: content for name, content in files if name.endswith((".gz", "trials.tsv"))}
+
+    def play(actions):
+        folder = tmp_path_factory.mktemp("lab")
+        lab = Lab(bids, finished, folder, fresh)
+        for name, argument in actions:
+            before = lab.maps()
+            getattr(lab, name)(argument)
+            assert lab.maps() >= before
+            lab.check_what_counts_as_done()
+        lab.restore(None)
+        assert run(lab.bids, lab.out, "all", "--config", lab.config, "--space", FIRST) == 0
+        lab.check_what_counts_as_done()
+        shutil.rmtree(folder)
+
+    return play
+
+
+SHARED_FIXTURES = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+
+
+@settings(SHARED_FIXTURES, max_examples=2)
+@given(st.lists(ACTIONS, min_size=4, max_size=5))
+@example([("edit", "sub-01"), ("kill", 20), ("archive", "sub-01"), ("run", "all")])
+def test_no_map_is_lost_and_what_is_done_equals_a_fresh_run(play, actions):
+    play(actions)
+
+
+@pytest.mark.slow
+@settings(SHARED_FIXTURES, max_examples=40)
+@given(st.lists(ACTIONS, min_size=6, max_size=14))
+def test_the_same_over_many_long_sequences(play, actions):
+    play(actions)
