@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import pkgutil
+import shutil
 import subprocess
 import sys
 import time
@@ -135,3 +136,9 @@ def _noting(name):
         job.writer.write_json(outputs.summary(name), note)
 
     return step
+
+
+def add_space(bids_dir, space):
+    """Copy the images as if fMRIPrep had also written them in another space."""
+    for path in list(bids_dir.glob("derivatives/fmriprep/**/*_space-MNI152NLin2009cAsym_desc-*")):
+        shutil.copy(path, path.with_name(path.name.replace("MNI152NLin2009cAsym", space)))

@@ -1,6 +1,5 @@
-"""The command line, the Nipype graph, and provenance."""
+"""The command line, and provenance."""
 
-import gzip
 import hashlib
 import json
 import os
@@ -13,7 +12,6 @@ import pytest
 
 from pstop.study.outputs import FORMAT_VERSION
 from pstop.workflows.cli.arguments import COMMANDS, LEVELS, parse
-from pstop.workflows.engine.stages import GROUP_STAGES, VISIT_STAGES
 from tests.workflows.helpers import PSTOP, only, run, run_apart, settings_file
 
 
@@ -99,16 +97,6 @@ def test_options_override_settings(tmp_path):
     assert len(list(tmp_path.glob("bids/sub-*"))) == 2
 
 
-def test_the_graph_has_a_node_for_each_stage(tmp_path):
-    from pstop.workflows.engine.graph import build_workflow
-
-    workflow = build_workflow(VISIT_STAGES + GROUP_STAGES, ["sub-01"], tmp_path)
-    edges = {(source.name, target.name) for source, target in workflow._graph.edges}
-    assert len(workflow.list_node_names()) == 8
-    assert edges >= {("trials", "fit"), ("fit", "maps"), ("maps", "rois"), ("rois", "report")}
-    assert ("fit", "behavior") not in edges
-
-
 def test_a_run_leaks_no_variable_and_opens_no_connection(bids, tmp_path, monkeypatch):
     calls = tmp_path / "calls"
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: calls.touch())
@@ -117,12 +105,8 @@ def test_a_run_leaks_no_variable_and_opens_no_connection(bids, tmp_path, monkeyp
     only(bids, "sub-03*_bold.nii.gz").write_bytes(b"broken, so that a failure is logged too")
     assert run(bids, tmp_path / "out", "all", "--work-dir", tmp_path / "work") == 2
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
-    assert {"result_trials.pklz", "result_fit.pklz"} <= {path.name for path in files}
-    for path in files:
-        content = (
-            gzip.decompress(path.read_bytes()) if path.suffix == ".pklz" else path.read_bytes()
-        )
-        assert b"c0ffee-secret" not in content, path
+    assert any(path.name.endswith("_fit.log") for path in files)
+    assert not [path for path in files if b"c0ffee-secret" in path.read_bytes()]
     assert not calls.exists()
 
 

@@ -94,7 +94,9 @@ def test_stopping_the_command_stops_its_workers_and_can_be_resumed(
     config = settings_file(tmp_path, 'first_level.modulators = ["expected_ssd"]')
     with monkeypatch.context() as patch:
         interfere(patch, hang_and_tell(worker))
-        command = start(bids, out, "all", "--n-cpus", "1", "--config", config, "-w", tmp_path / "w")
+        # A shell starts background jobs, such as a test run, with Ctrl-C ignored.
+        listen = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)  # noqa: E731
+        command = start(bids, out, "all", "--n-cpus", "1", "--config", config, prepare=listen)
         wait_until(worker.exists)
     run(bids, out, "status", "--config", config)
     assert "1 done, 1 running, 1 missing" in capfd.readouterr().out
@@ -160,7 +162,7 @@ def test_a_participant_redone_under_the_group_level_is_noticed(
     (finished / "group" / "rois_summary.json").unlink()
     assert run(bids, finished, "group") == 1
     assert "sub-01 changed during this run" in capfd.readouterr().err
-    assert "report" not in records(finished)
+    assert (finished / "OUT_OF_DATE.txt").exists()
 
 
 def test_the_input_is_only_read(bids, tmp_path):

@@ -110,5 +110,5 @@ def test_people_fitted_by_different_models_are_never_pooled(old, monkeypatch, ca
     record = json.loads(only(old / "out", "sub-10*_fit.json").read_text())
     assert record["basis"]["results_version"] == FIT.results_version
     assert run(*command(old, "group")) == 2
-    assert "this version's model: sub-10" in capfd.readouterr().err
+    assert "this version's model in MNI152NLin2009cAsym: sub-10" in capfd.readouterr().err
     assert run(*command(old, "group", 'exclude.participants = ["10"]')) == 0

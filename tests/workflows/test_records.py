@@ -6,6 +6,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -40,22 +41,16 @@ def test_a_record_counts_only_when_its_files_and_no_others_are_there(runs):
                 vouched = files
             record = stage_log.record()
             counts = record is not None and stage_log.damage(record) is None
-            assert counts or is_killed
+            assert counts == (vouched is not None)
             assert not counts or on_disk(root) == vouched | {"notes.txt": b"mine"}
         stage_log.retire()
         assert on_disk(root) == {"notes.txt": b"mine"}
 
 
-def test_a_torn_journal_line_and_a_partial_file_are_cleared(tmp_path, monkeypatch):
+def test_a_torn_journal_line_and_a_partial_file_are_cleared(tmp_path):
     stage_log = new_ledger(tmp_path)
-    with (
-        monkeypatch.context() as patch,
-        suppress(KeyboardInterrupt),
-        stage_log.writing({}) as writer,
-    ):
-        patch.setattr(Path, "replace", lambda *_: None)
-        writer.write_bytes(tmp_path / "a", b"never renamed")
-        raise KeyboardInterrupt
+    killed = stage_log.writing({})
+    killed.__enter__().write_bytes(tmp_path / "a", b"never renamed")
     assert len(on_disk(tmp_path)) == 1
     with (tmp_path / "log" / "stage.journal").open("a") as journal:
         journal.write('\n{"name": "b", "si')
@@ -70,9 +65,10 @@ def test_a_lock_shows_while_it_is_held(tmp_path):
     assert not is_locked(tmp_path / "lock")
 
 
-def test_work_goes_on_where_the_file_system_has_no_locks(tmp_path, monkeypatch):
+@pytest.mark.parametrize("code", [errno.ENOSYS, 524])
+def test_work_goes_on_where_the_file_system_has_no_locks(tmp_path, monkeypatch, code):
     def refuse(*_):
-        raise OSError(errno.ENOSYS, "Function not implemented")
+        raise OSError(code, "Not supported")
 
     monkeypatch.setattr("fcntl.flock", refuse)
     with locked(tmp_path / "lock"):

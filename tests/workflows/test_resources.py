@@ -12,7 +12,7 @@ from pstop.common import allocation
 from pstop.common.allocation import available_resources
 from pstop.common.resources import Resources
 from pstop.errors import InputError
-from pstop.workflows.engine.runner import share_out
+from pstop.workflows.engine.pool import share_out
 from pstop.workflows.engine.stages import FIT
 from tests.workflows.helpers import noted, replace_step, run
 

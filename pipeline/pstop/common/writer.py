@@ -37,11 +37,14 @@ class Writer:
             self._announce(path, partial, content)
         try:
             partial.write_bytes(content)
-            partial.replace(path)
+            self._finish(partial, path)
         except BaseException:
             partial.unlink(missing_ok=True)
             raise
         self.written.append(path)
+
+    def _finish(self, partial: Path, path: Path) -> None:
+        partial.replace(path)
 
     def write_text(self, path: Path, text: str) -> None:
         self.write_bytes(path, text.encode())

@@ -1,7 +1,7 @@
 """Finding a study's files in a BIDS dataset and its fMRIPrep derivatives."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,16 +58,18 @@ def find_study(
     space: str | None = None,
     atlas: str | None = None,
     needs_images: bool = True,
+    fitted: Mapping[str, Sequence[str]] | None = None,
 ) -> tuple[Study, tuple[Visit, ...]]:
     """The study, and a visit for each chosen participant and session that has the task.
 
     Only names are read, and only in the folders of the chosen participants. Without
-    `needs_images`, images are still found if there are any and their space is clear.
+    `needs_images`, images are still found if there are any and their space is clear. `fitted` gives
+    each task's spaces that have results, which can be chosen although their images are archived.
     """
     bids_dir, out_dir = Path(bids_dir).absolute(), Path(out_dir).absolute()
     raw = open_raw(bids_dir)
     derived = open_derivatives(bids_dir, Path(derivatives).absolute() if derivatives else None)
-    if needs_images and not derived:
+    if needs_images and not derived and not fitted:
         raise missing_derivatives(bids_dir)
     derived_root = derived.root if derived else None
     refuse_writing_into_input(out_dir, bids_dir, derived_root)
@@ -75,7 +77,13 @@ def find_study(
     labels = _choose_participants(bids_dir, known, participants)
     search = _Search(raw, derived, labels, _choose_sessions(raw, labels, sessions))
     task = _choose_task(search, task and task.removeprefix("task-"))
-    grid = _choose_grid(search, task, space, atlas, needs_images)
+    stored = (fitted or {}).get(task, ())
+    if needs_images and not derived and not stored:
+        raise missing_derivatives(bids_dir)
+    grids = _available_grids(search, task)
+    if space or atlas or not grids:
+        grids = sorted({*grids, *stored})
+    grid = _choose_grid(search, task, grids, space, atlas, needs_images)
     excluded = _excluded_labels(bids_dir, known, settings)
     visits = [
         v for label in labels if label not in excluded for v in _visits(search, label, task, grid)
@@ -88,7 +96,7 @@ def find_study(
     space = grid and grid.partition(":")[0]
     if atlas := atlas_of(grid):
         space = f"{space}_atlas-{atlas}"
-    return Study(bids_dir, out_dir, derived_root, task, space, settings), tuple(visits)
+    return Study(bids_dir, out_dir, derived_root, task, space, settings, grid=grid), tuple(visits)
 
 
 def _choose_participants(bids_dir: Path, known: set[str], wanted: Sequence[str]) -> list[str]:
@@ -163,10 +171,14 @@ def _choose_task(search: _Search, wanted: str | None) -> str:
 
 
 def _choose_grid(
-    search: _Search, task: str, wanted: str | None, atlas: str | None, required: bool
+    search: _Search,
+    task: str,
+    grids: list[str],
+    wanted: str | None,
+    atlas: str | None,
+    required: bool,
 ) -> str | None:
     """The space of the data, with its resolution and atlas where their names have them."""
-    grids = _available_grids(search, task)
     grids = _of_atlas(search, grids, atlas or atlas_of(wanted), required or bool(wanted))
     if wanted:
         wanted = re.sub(r"_(?=res-|cohort-|atlas-)", ":", wanted.removeprefix("space-"))

@@ -5,15 +5,16 @@ import json
 import os
 import platform
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from pstop.common.writer import Writer, encode_json, remove_partials
+from pstop.common.writer import Writer, remove_partials
 from pstop.errors import InputError
 from pstop.study.outputs import FORMAT_VERSION
-from pstop.study.records import locked
+from pstop.study.records import Json, locked
 
 OFFLINE = "offline"
 
@@ -22,8 +23,9 @@ _LIBRARIES = (
     "sklearn", "statsmodels",
 )  # fmt: skip
 _SAMPLE_BYTES = 4096
-_NOT_BIDS = "group/\nfigures/\nlog/\nprovenance.json\n*.html\n*_summary.json\n" + "".join(
-    f"*_{suffix}.*\n" for suffix in ("trials", "design", "vif", "timeseries", "statmap")
+_NOT_BIDS = (
+    "analyses/\ngroup/\nfigures/\nlog/\nprovenance.json\n*.html\n*_summary.json\n"
+    + "".join(f"*_{suffix}.*\n" for suffix in ("trials", "design", "vif", "timeseries", "statmap"))
 )
 
 
@@ -83,20 +85,31 @@ def require_own_folder(out_dir: Path) -> None:
         )
 
 
-def describe_dataset(out_dir: Path) -> None:
+def read_description(out_dir: Path) -> Json:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return dict(json.loads(_description_file(out_dir).read_bytes()))
+    return {}
+
+
+def describe_dataset(out_dir: Path, amend: Callable[[Json], Json]) -> Json:
     """Make the folder a BIDS derivative. Fields that the user added, such as Authors, stay."""
-    path = _description_file(out_dir)
-    description = {"Name": "pstop results", "BIDSVersion": "1.10.0"}
-    with suppress(FileNotFoundError):
-        description |= json.loads(path.read_bytes())
     ours = {
         "DatasetType": "derivative",
         "GeneratedBy": [{"Name": "pstop", "Version": pstop_version()}],
         "PstopFormatVersion": FORMAT_VERSION,
     }
-    write_if_changed(path, encode_json(description | ours))
+
+    def described() -> Json:
+        start = {"Name": "pstop results", "BIDSVersion": "1.10.0"}
+        return amend(start | read_description(out_dir) | ours)
+
+    if (description := described()) != read_description(out_dir):
+        with locked(out_dir / "log" / ".dataset.lock"):
+            remove_partials(path := _description_file(out_dir))
+            Writer().write_json(path, description := described())
     if not (out_dir / ".bidsignore").exists():
         write_if_changed(out_dir / ".bidsignore", _NOT_BIDS.encode())
+    return description
 
 
 def write_if_changed(path: Path, content: bytes) -> None:

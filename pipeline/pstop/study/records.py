@@ -1,13 +1,15 @@
 """What a stage keeps on disk about itself, so that finished work can be told from the rest.
 
-A stage's files are complete only if its record lists them, they still match it, and no journal
-exists. The journal names each file before it is written and is removed after the record is.
+A stage's files are complete only if its record lists them and they still match it. A run writes
+under temporary names, each noted in a journal first, and renames them only when all are written.
 """
 
 import errno
 import fcntl
 import json
+import shutil
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -20,7 +22,8 @@ from pstop.common.writer import Writer, remove_partials
 
 Json = dict[str, Any]
 
-_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+_ENOTSUPP = 524  # the kernel's own code, which Cray's DVS lets out
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, _ENOTSUPP)
 
 
 @dataclass(frozen=True)
@@ -49,16 +52,30 @@ class StageLog:
 
     @property
     def is_open(self) -> bool:
-        """Whether a run has begun to write files and has not finished."""
-        return self._journal_file.exists()
+        """Whether a run has begun to put its files in place and has not finished."""
+        return any("commit" in entry for entry in self._journal_entries())
 
     def exists(self) -> bool:
         """Whether the stage may have left files."""
-        return self.is_open or self.record_file.exists()
+        return self._journal_file.exists() or self.record_file.exists()
 
     def record(self) -> Json | None:
         """The record of the last run that finished."""
         return _read_json(self.record_file)
+
+    def files(self) -> list[Path]:
+        return [self.root / name for name in self._recorded()]
+
+    def link_into(self, root: Path) -> None:
+        """Give another folder the same files and record, without copying where links work."""
+        for path in filter(Path.exists, (*self.files(), self.record_file)):
+            target = root / path.relative_to(self.root)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.unlink(missing_ok=True)
+            try:
+                target.hardlink_to(path)
+            except OSError:
+                shutil.copy2(path, target)
 
     def attempt(self) -> Json | None:
         """The note of a later run that failed, was killed, or is still going."""
@@ -78,24 +95,25 @@ class StageLog:
 
     @contextmanager
     def writing(self, record: Json) -> Iterator[Writer]:
-        """A writer for the stage's files. If the block ends well, `record` is completed."""
-        stamps: dict[str, Json] = {}
+        """A writer whose files replace the earlier ones only if the block ends well."""
+        entries: dict[str, Json] = {}
         one_at_a_time = threading.Lock()
 
         def announce(path: Path, partial: Path, content: bytes) -> None:
             name = str(path.relative_to(self.root))
-            stamps[name] = {"size": len(content), "crc32": isal_zlib.crc32(content)}
+            stamp = {"size": len(content), "crc32": isal_zlib.crc32(content)}
+            entries[name] = {"name": name, "partial": partial.name, **stamp}
             with one_at_a_time:
-                self._journal({"name": name, "partial": partial.name, **stamps[name]})
+                self._journal(entries[name])
 
-        yield Writer(announce)
-        outputs = {
-            name: stamp | {"mtime_ns": (self.root / name).stat().st_mtime_ns}
-            for name, stamp in sorted(stamps.items())
-        }
-        self._remove_files(keep=outputs)
-        Writer().write_json(self.record_file, record | {"outputs": outputs})
-        self._remove_notes()
+        try:
+            yield _HeldWriter(announce)
+        except BaseException:
+            if not self.is_open:
+                self._remove_files(keep=self._recorded())
+                self._journal_file.unlink(missing_ok=True)
+            raise
+        self._commit(record, entries)
 
     def retire(self) -> None:
         """Remove what the stage wrote, and then its record."""
@@ -103,8 +121,41 @@ class StageLog:
         self.record_file.unlink(missing_ok=True)
         self._remove_notes()
 
+    def _commit(self, record: Json, entries: dict[str, Json]) -> None:
+        known: dict[str, list[Json]] = {}
+        for entry in self._entries():
+            known.setdefault(entry["name"], []).append(entry)
+        self._journal({"commit": True})
+        outputs = {}
+        for name, entry in sorted(entries.items()):
+            path = self.root / name
+            if path.exists() and not any(_matches(path, stamp) for stamp in known[name]):
+                self._set_aside(name)
+            partial = path.with_name(entry["partial"])
+            stamp = {"size": entry["size"], "crc32": entry["crc32"]}
+            outputs[name] = stamp | {"mtime_ns": partial.stat().st_mtime_ns}
+            partial.replace(path)
+        self._remove_files(keep=outputs)
+        Writer().write_json(self.record_file, record | {"outputs": outputs})
+        self._remove_notes()
+
+    def _set_aside(self, name: str) -> None:
+        """Keep a file that has a result's name, but not a content that pstop wrote."""
+        target = self.root / "log" / "replaced" / time.strftime("%Y%m%d-%H%M%S") / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(self.root / name, target)
+
+    def _recorded(self) -> dict[str, Json]:
+        return dict((self.record() or {}).get("outputs", {}))
+
+    def _entries(self) -> list[Json]:
+        """Every file that the last finished run wrote, or that a later one began to."""
+        recorded = [{"name": name, **stamp} for name, stamp in self._recorded().items()]
+        return recorded + [entry for entry in self._journal_entries() if "name" in entry]
+
     def _journal(self, entry: Json) -> None:
         # The line break comes first, so that a line cut short by a full disk spoils only itself.
+        self.folder.mkdir(parents=True, exist_ok=True)
         with self._journal_file.open("a", encoding="utf-8") as journal:
             journal.write(f"\n{json.dumps(entry)}")
 
@@ -116,9 +167,7 @@ class StageLog:
 
     def _remove_files(self, keep: Mapping[str, Json]) -> None:
         """Remove earlier runs' files, except any whose content is not what pstop wrote."""
-        recorded = (self.record() or {}).get("outputs", {})
-        entries = [{"name": name, **stamp} for name, stamp in recorded.items()]
-        for entry in (*entries, *self._journal_entries()):
+        for entry in self._entries():
             path = self.root / entry["name"]
             if "partial" in entry:
                 path.with_name(entry["partial"]).unlink(missing_ok=True)
@@ -130,6 +179,13 @@ class StageLog:
             path.unlink(missing_ok=True)
         for path in (self.record_file, self._attempt_file):
             remove_partials(path)
+
+
+class _HeldWriter(Writer):
+    """Leaves each file under its temporary name."""
+
+    def _finish(self, partial: Path, path: Path) -> None:
+        pass
 
 
 @contextmanager

@@ -39,11 +39,12 @@ class Visit:
 
 @dataclass(frozen=True)
 class KeptFits:
-    """Fits that today's code or defaults would not give, and whose images are archived."""
+    """Fits that today's code or defaults would not give, as when their images are archived."""
 
     results_version: int  # of the fit stage; 1 for those of pstop 0.1.0
     pstop_version: str
     settings: frozenset[str]  # the keys that existed then, as in "first_level.noise"
+    has_substitutes: bool = False  # whether a lab's own Nipype nodes prepared some of the input
 
 
 @dataclass(frozen=True)

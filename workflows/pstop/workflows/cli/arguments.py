@@ -120,6 +120,12 @@ def analysis_parser() -> argparse.ArgumentParser:
         metavar="DIR",
         help="fMRIPrep's output, or regional series (default: BIDS_DIR/derivatives/fmriprep)",
     )
+    parser.option(
+        "--analysis", metavar="NAME", help="put group results and report in OUT_DIR/analyses/NAME"
+    )
+    parser.option(
+        "--drop-missing", action="store_true", help="allow removing results whose input is gone"
+    )
     _add_shared(parser)
     _add_work_dir(parser)
     parser.option("--slurm", action="store_true", help="submit the work as Slurm jobs")
@@ -232,7 +238,7 @@ def _add_work_dir(parser: _Parser) -> None:
         "-w",
         type=_path,
         metavar="DIR",
-        help="where Nipype keeps its small files (default: a temporary folder)",
+        help="has no effect: pstop needs no work folder",
     )
 
 

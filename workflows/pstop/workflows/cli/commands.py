@@ -42,6 +42,8 @@ def _analyse(arguments: Namespace, resources: Resources) -> None:
         space=arguments.space,
         atlas=arguments.atlas,
         work_dir=arguments.work_dir,
+        analysis=arguments.analysis,
+        drop_missing=arguments.drop_missing,
     )
     if request.level == "export":
         _export(request)

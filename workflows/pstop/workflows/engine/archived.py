@@ -13,7 +13,7 @@ from pstop.config.settings import Settings
 from pstop.study.provenance import OFFLINE, content_identity
 from pstop.study.records import Json
 from pstop.study.study import Study, Visit
-from pstop.workflows.engine.fingerprint import as_json, flat_settings, results_version
+from pstop.workflows.engine.fingerprint import as_json, default_settings, results_version
 
 # Later records list the settings that were at their defaults.
 _FORMAT_1_DEFAULTS: Json = {
@@ -80,7 +80,7 @@ def _settings_as_made(settings: Settings, record: Json, now: Json) -> Json:
         if json.dumps(then.get(name)) == json.dumps(now.get(name)):
             continue
         if name not in then:
-            if now[name] == flat_settings(Settings()).get(name):
+            if now[name] == default_settings().get(name):
                 del as_then[name]
         elif (_was_default(record, name) and not _is_stated(settings, name)) or _means_the_same(
             settings, name, then[name]

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from pstop.study.records import Json
 from pstop.study.study import Study, Visit
 from pstop.workflows.engine.stages import ANALYSIS_TABLES, FIT, IMAGING_STAGES, TRIALS, Stage
 
+_TIME = re.compile(r"modified \d+")
+
 
 def shared_fingerprint(study: Study, stage: Stage) -> Json:
     """The part of a stage's fingerprint that is the same for every visit."""
@@ -21,6 +24,7 @@ def shared_fingerprint(study: Study, stage: Stage) -> Json:
         "results_version": stage.results_version,
         "task": study.task,
         "space": study.space if uses_images else None,
+        "grid": study.grid if uses_images and study.space else None,
         "settings": as_json(_used_settings(study.settings, stage)),
     }
 
@@ -39,9 +43,13 @@ def flat_settings(settings: Settings) -> Json:
     }
 
 
+@cache
+def default_settings() -> Json:
+    return flat_settings(Settings())
+
+
 def settings_at_default(used: Json) -> list[str]:
-    defaults = flat_settings(Settings())
-    return [name for name, value in used.items() if value == defaults.get(name)]
+    return [name for name, value in used.items() if value == default_settings().get(name)]
 
 
 def input_identities(study: Study, stage: Stage, visit: Visit | None) -> dict[str, str]:
@@ -74,6 +82,27 @@ def difference(then: Json, now: Json) -> str | None:
     return None
 
 
+def changed_settings(then: Json, now: Json) -> tuple[str, ...]:
+    """A line for each setting that both fingerprints have, with different values."""
+    pairs = (
+        (name, then["settings"].get(name, value), value) for name, value in now["settings"].items()
+    )
+    return tuple(
+        f"{name} was {_shown(old)}, and is now {_shown(new)}"
+        for name, old, new in pairs
+        if old != new
+    )
+
+
+def is_same_input(then: str, now: str, *, by_time: bool) -> bool:
+    """A gzip file ends in its own checksum, so one that is back from tape needs no time."""
+    return then == now or (not by_time and _TIME.sub("", then) == _TIME.sub("", now))
+
+
+def _shown(value: Any) -> str:
+    return "not set" if value is None else json.dumps(value, ensure_ascii=False)
+
+
 def results_version(fingerprint: Json) -> int:
     """Format 1 records state none, and hold the first version of every stage."""
     return int(fingerprint.get("results_version", 1))
@@ -88,15 +117,12 @@ def _changed_input(then: Json, now: Json) -> str | None:
     for name, identity in now.items():
         if name not in then:
             return f"{name} is new"
-        if identity != OFFLINE and _timeless(name, identity) != _timeless(name, then[name]):
+        if identity != OFFLINE and not is_same_input(
+            then[name], identity, by_time=not name.endswith(".gz")
+        ):
             return f"{name} changed"
     gone = [name for name in then if name not in now]
     return f"{gone[0]} is gone" if gone else None
-
-
-def _timeless(name: str, identity: str) -> str:
-    """A gzip file ends in its own checksum, so one that is back from tape needs no refit."""
-    return re.sub(r"modified \d+", "", identity) if name.endswith(".gz") else identity
 
 
 def _used_settings(settings: Settings, stage: Stage) -> Json:

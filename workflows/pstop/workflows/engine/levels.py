@@ -1,30 +1,28 @@
 """Running one level of the analysis on this machine."""
 
 import gc
+import importlib
 import json
-from pathlib import Path
+from contextlib import closing
 
 from pstop.common.resources import Resources
-from pstop.common.writer import encode_json
 from pstop.config.load import load_settings
 from pstop.errors import InputError
-from pstop.study.outputs import FORMAT_VERSION
-from pstop.study.provenance import describe_dataset, write_if_changed
-from pstop.study.records import Json
 from pstop.study.study import Study, Visit
-from pstop.workflows.engine.failures import is_out_of_space
-from pstop.workflows.engine.fingerprint import resolved_settings, results_version
-from pstop.workflows.engine.plans import Plan, Request, find_requested, plan_level, read_study_state
-from pstop.workflows.engine.runner import run_stages
-from pstop.workflows.engine.stages import (
-    FIT,
-    GROUP_STAGES,
-    PREDICTION,
-    REPORT,
-    TRIALS,
-    VISIT_STAGES,
+from pstop.workflows.engine.console import say
+from pstop.workflows.engine.draft import group_log, open_draft
+from pstop.workflows.engine.folder import open_output
+from pstop.workflows.engine.group_level import group_lock, write_provenance
+from pstop.workflows.engine.plans import (
+    Plan,
+    Request,
+    drop_requested,
+    find_requested,
+    plan_level,
+    read_study_state,
 )
-from pstop.workflows.engine.state import StudyState
+from pstop.workflows.engine.pool import Pool
+from pstop.workflows.engine.stages import FIT, PREDICTION, REPORT
 from pstop.workflows.engine.status import status_text
 
 
@@ -32,13 +30,35 @@ def run_level(request: Request, resources: Resources) -> None:
     if request.level == "check":
         check(*find_requested(request, load_settings(request.config), needs_images=False))
     elif request.level == "status":
-        print(status_text(read_study_state(request)))
+        print(status_text(read_study_state(request), request))
     else:
+        if request.drop_missing:
+            drop_requested(request)
         plan = plan_level(request)
         refuse_early(plan)
-        open_output(request.out_dir)
-        run_stages(plan.study_state, plan.stages, resources, request.work_dir)
+        if open_output(plan.study_state.study, fits=FIT in plan.stages) != plan.study_state.study:
+            plan = plan_level(request)
+        _run_stages(plan, resources)
         conclude(plan)
+
+
+def _run_stages(plan: Plan, resources: Resources) -> None:
+    """With nothing to do, this starts no process and imports no Nipype."""
+    if plan.is_done:
+        say("Everything is up to date.")
+        return
+    study_state, study = plan.study_state, plan.study_state.study
+    if REPORT in plan.stages and group_log(study.outputs.root, REPORT).exists():
+        with group_lock(study_state):
+            open_draft(study)
+    pending = [stage for stage in plan.stages if not study_state.is_done(stage)]
+    with closing(Pool()) as pool:
+        # Both processes need nibabel. Then the worker imports its steps while this one does Nipype.
+        importlib.import_module("nibabel")
+        pool.prepare([stage.step for stage in [s for s in pending if s.per_visit] or pending[:1]])
+        from pstop.workflows.engine.plugin import run_in_pool
+
+        run_in_pool(study_state, plan.stages, resources, pool)
 
 
 def check(study: Study, visits: tuple[Visit, ...], *, quiet: bool = False) -> None:
@@ -63,50 +83,13 @@ def refuse_early(plan: Plan) -> None:
             raise InputError("\n".join(problems))
 
 
-def open_output(out_dir: Path) -> None:
-    try:
-        describe_dataset(out_dir)
-    except OSError as error:
-        if is_out_of_space(error):
-            raise
-        raise InputError(
-            f"{out_dir} cannot be written to ({error.strerror}). Choose another output folder."
-        ) from None
-
-
 def conclude(plan: Plan) -> None:
     outputs = plan.study_state.study.outputs
     if REPORT not in plan.stages:
-        print(f"The participants' results are in {outputs.root}")
+        print(f"The participants' results are in {plan.study_state.study.out_dir}")
         return
-    write_if_changed(outputs.root / "provenance.json", encode_json(_provenance(plan.study_state)))
+    write_provenance(plan.study_state)
     if PREDICTION in plan.stages:
         summary = json.loads(outputs.summary("prediction").read_bytes())
         print(*summary["notes"], *summary["findings"], sep="\n")
     print(f"The report is {outputs.report}")
-
-
-def _provenance(study_state: StudyState) -> Json:
-    """One account of the whole analysis, joined from the records of the stages behind it."""
-    visit_stages = VISIT_STAGES if study_state.study.space else (TRIALS,)
-    states = [
-        study_state.state(stage, visit) for visit in study_state.visits for stage in visit_stages
-    ]
-    states += map(study_state.state, GROUP_STAGES)
-    records = [state.record for state in states if state.record]
-    versions: dict[str, list[str]] = {}
-    for name, version in sorted({pair for r in records for pair in r["versions"].items()}):
-        versions.setdefault(name, []).append(version)
-    settings = resolved_settings(study_state.study_as_fitted().settings)
-    return {
-        "format_version": FORMAT_VERSION,
-        "versions": versions,
-        "task": study_state.study.task,
-        "space": study_state.study.space,
-        "results_versions": {r["stage"]: results_version(r["basis"]) for r in records},
-        "seeds": {
-            name: table["seed"] for name, table in settings.items() if "seed" in (table or ())
-        },
-        "settings": settings,
-        "inputs": {name: id_ for r in records for name, id_ in r["basis"]["inputs"].items()},
-    }

@@ -1,5 +1,6 @@
 """From a command line to the study, and to the stages that its level has to bring up to date."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -7,27 +8,40 @@ from pstop.config.load import load_settings
 from pstop.config.settings import Settings
 from pstop.errors import InputError
 from pstop.study.discovery import find_study
-from pstop.study.folders import refuse_writing_into_input
+from pstop.study.folders import missing_derivatives, refuse_writing_into_input
 from pstop.study.provenance import require_own_folder
 from pstop.study.study import Study, Visit
-from pstop.workflows.engine.console import bulleted, count
-from pstop.workflows.engine.guards import refuse_irreplaceable, refuse_mixed_models
+from pstop.workflows.engine.console import bulleted, count, say
+from pstop.workflows.engine.draft import draft_folder, group_log
+from pstop.workflows.engine.folder import (
+    fitted_grids,
+    placed,
+    refuse_foreign_files,
+    refuse_other_study,
+)
+from pstop.workflows.engine.guards import (
+    absent_visits,
+    drop_missing,
+    refuse_losses,
+    refuse_mixed_models,
+    refuse_other_analysis,
+)
 from pstop.workflows.engine.stages import (
-    BEHAVIOR,
     EXCLUSIONS,
     FIT,
-    GROUP_MAPS,
     GROUP_STAGES,
     IMAGING_STAGES,
     PREDICTION,
     REPORT,
-    ROIS,
+    STAGES,
     TRIALS,
     VISIT_STAGES,
     Stage,
     configured,
 )
 from pstop.workflows.engine.state import StudyState, stage_log_of
+
+_FITTING = ("participant", "all")
 
 
 @dataclass(frozen=True)
@@ -45,6 +59,9 @@ class Request:
     space: str | None = None
     atlas: str | None = None
     work_dir: Path | None = None
+    analysis: str | None = None
+    drop_missing: bool = False
+    results_dir: Path | None = None  # a Nipype node's folder, in place of the analysis's
 
 
 @dataclass(frozen=True)
@@ -52,71 +69,74 @@ class Plan:
     study_state: StudyState
     stages: tuple[Stage, ...]
 
+    @property
+    def is_done(self) -> bool:
+        has_draft = REPORT in self.stages and draft_folder(self.study_state.study).exists()
+        return not has_draft and all(map(self.study_state.is_done, self.stages))
+
 
 def plan_level(request: Request) -> Plan:
     """Find the study and choose the stages, refusing what cannot succeed. Writes nothing."""
     study_state = read_study_state(request)
+    study = study_state.study
     if request.work_dir:
-        _require_outside_input(request.work_dir, study_state.study)
+        _require_outside_input(request.work_dir, study)
+    refuse_foreign_files(study)
+    if request.level != "participant":
+        refuse_other_analysis(
+            study if request.level != "behavior" else replace(study, space=None, grid=None)
+        )
+    if not request.drop_missing:
+        refuse_losses(*_at_stake(request, study_state))
+    if request.level in _FITTING and not request.drop_missing:
+        _require_images(request, study_state)
     plan = _choose_stages(request.level, study_state)
-    refuse_irreplaceable(plan.study_state, plan.stages)
     if REPORT in plan.stages and plan.study_state.study.space:
         refuse_mixed_models(plan.study_state)
     return plan
 
 
-def _choose_stages(level: str, study_state: StudyState) -> Plan:
-    if level == "participant":
-        return Plan(study_state, VISIT_STAGES)
-    if level == "all":
-        return Plan(
-            study_state, configured(VISIT_STAGES + GROUP_STAGES, study_state.study.settings)
-        )
-    if level == "behavior":
-        return Plan(_without_stale_imaging(study_state), (TRIALS, EXCLUSIONS, BEHAVIOR, REPORT))
-    if level == "group":
-        stages: tuple[Stage, ...] = (EXCLUSIONS, BEHAVIOR, GROUP_MAPS, ROIS, REPORT)
-    else:
-        stages = _prediction_stages(study_state)
-    refuse_irreplaceable(study_state, VISIT_STAGES)
-    _require_participant_outputs(study_state)
-    return Plan(study_state, (*(s for s in VISIT_STAGES if not study_state.is_done(s)), *stages))
+def drop_requested(request: Request) -> None:
+    drop_missing(*_at_stake(request, read_study_state(request)))
 
 
 def read_study_state(request: Request) -> StudyState:
     """Where the images do not tell the space, as when they are archived, the fits do."""
     settings = load_settings(request.config)
     require_own_folder(request.out_dir)
-    if request.level in ("participant", "all"):
-        try:
-            return StudyState(*find_requested(request, settings, needs_images=True))
-        except InputError:
-            study_state = StudyState(*_find_fitted(request, settings))
-            if not any(map(study_state.is_archived, study_state.visits)):
-                raise
-            return study_state
-    study_state = StudyState(*_find_fitted(request, settings))
-    if any(study_state.is_archived(v) and study_state.is_outdated(v) for v in study_state.visits):
-        return StudyState(study_state.study, study_state.visits, keeps_all=True)
+    grids, fits = fitted_grids(request.out_dir), request.level in _FITTING
+    if grids and request.derivatives and not _has_participants(request.derivatives):
+        say(f"{request.derivatives} holds no images, so they are taken to be archived.")
+        request = replace(request, derivatives=None)
+    study, visits = find_requested(request, settings, needs_images=fits, fitted=grids)
+    refuse_other_study(study)
+    fitted = grids.get(study.task)
+    if fitted and study.grid not in fitted and not (fits or request.space or request.atlas):
+        chosen = replace(request, space=_choose_fitted(request, fitted))
+        study, visits = find_requested(chosen, settings, needs_images=False, fitted=grids)
+    study = placed(replace(study, results_dir=results_folder(request)), grids)
+    study_state = StudyState(study, visits)
+    if not fits and any(study_state.is_archived(v) and study_state.is_outdated(v) for v in visits):
+        return StudyState(study, visits, keeps_all=True)
     return study_state
 
 
-def _find_fitted(request: Request, settings: Settings) -> tuple[Study, tuple[Visit, ...]]:
-    if request.derivatives and any(request.out_dir.glob("sub-*")):
-        has_images = any(request.derivatives.glob("sub-*")) or any(
-            request.derivatives.glob("*/sub-*")
+def results_folder(request: Request) -> Path:
+    if request.analysis is None:
+        return request.results_dir or request.out_dir
+    if not re.fullmatch(r"\w[\w.+-]{0,99}", request.analysis):
+        raise InputError(
+            f"--analysis {request.analysis!r} cannot name a folder. Use letters, digits, - and _."
         )
-        request = request if has_images else replace(request, derivatives=None)
-    study, visits = find_requested(request, settings, needs_images=False)
-    is_chosen = request.space or request.atlas
-    space = (study.space if is_chosen else None) or _fitted_space(study, visits) or study.space
-    if space != study.space:
-        study, visits = find_requested(replace(request, space=space), settings, needs_images=False)
-    return replace(study, space=space), visits
+    return request.results_dir or request.out_dir / "analyses" / request.analysis
 
 
 def find_requested(
-    request: Request, settings: Settings, *, needs_images: bool
+    request: Request,
+    settings: Settings,
+    *,
+    needs_images: bool,
+    fitted: dict[str, list[str]] | None = None,
 ) -> tuple[Study, tuple[Visit, ...]]:
     return find_study(
         request.bids_dir,
@@ -129,12 +149,56 @@ def find_requested(
         space=request.space,
         atlas=request.atlas,
         needs_images=needs_images,
+        fitted=fitted,
     )
 
 
-def _fitted_space(study: Study, visits: tuple[Visit, ...]) -> str | None:
-    records = (stage_log_of(study, FIT, visit).record() for visit in visits)
-    return next((record["basis"]["space"] for record in records if record), None)
+def _choose_stages(level: str, study_state: StudyState) -> Plan:
+    if level == "participant":
+        return Plan(study_state, VISIT_STAGES)
+    if level == "all":
+        return Plan(study_state, configured(STAGES, study_state.study.settings))
+    if level == "behavior":
+        stages = tuple(stage for stage in STAGES if not stage.uses_images)
+        return Plan(_without_stale_imaging(study_state), stages)
+    if level == "group":
+        stages = tuple(stage for stage in GROUP_STAGES if stage != PREDICTION)
+    else:
+        stages = _prediction_stages(study_state)
+    _require_participant_outputs(study_state)
+    return Plan(study_state, (*(s for s in VISIT_STAGES if not study_state.is_done(s)), *stages))
+
+
+def _at_stake(
+    request: Request, study_state: StudyState
+) -> tuple[StudyState, tuple[Stage, ...], list[Visit]]:
+    stages = (TRIALS,) if request.level == "behavior" else VISIT_STAGES
+    return study_state, stages, absent_visits(study_state, request.participants, request.sessions)
+
+
+def _has_participants(derivatives: Path) -> bool:
+    return any(derivatives.glob("sub-*")) or any(derivatives.glob("fmriprep/sub-*"))
+
+
+def _require_images(request: Request, study_state: StudyState) -> None:
+    """Archived images do for those who have maps, but not for a first fit."""
+    study = study_state.study
+    logs = (stage_log_of(study, FIT, visit) for visit in study_state.visits)
+    if study.derivatives is None and not all(log.exists() for log in logs):
+        raise missing_derivatives(study.bids_dir, request.derivatives)
+
+
+def _choose_fitted(request: Request, fitted: list[str]) -> str:
+    """The only space, or the one that this analysis has used."""
+    record = group_log(results_folder(request), REPORT).record()
+    if record and record["basis"].get("grid") in fitted:
+        return str(record["basis"]["grid"])
+    if len(fitted) > 1 and request.level not in ("behavior", "status"):
+        raise InputError(
+            f"{request.out_dir} has maps in several spaces, which cannot be pooled. "
+            f"Choose with --space from: {', '.join(fitted)}."
+        )
+    return fitted[0]
 
 
 def _require_outside_input(work_dir: Path, study: Study) -> None:

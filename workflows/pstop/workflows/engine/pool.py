@@ -17,12 +17,21 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
 from pstop.common.progress import Progress
+from pstop.common.resources import Resources
 from pstop.workflows.engine.failures import Failure
 from pstop.workflows.engine.imports import load
 
 Task = Callable[[Progress], Failure | None]
 
 _PROGRESS_INTERVAL = 0.1  # seconds
+PROCESS_GB = 0.15  # an interpreter with its libraries
+
+
+def share_out(resources: Resources, n_tasks: int, task_gb: float) -> tuple[int, Resources]:
+    """How many tasks can run at once, and what each of them may use."""
+    spare_gb = max(resources.mem_gb - PROCESS_GB, resources.mem_gb / 2)
+    width = max(1, min(resources.n_cpus, n_tasks, int(spare_gb / task_gb)))
+    return width, Resources(resources.n_cpus // width, spare_gb / width)
 
 
 class Killed(Failure):

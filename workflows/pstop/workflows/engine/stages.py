@@ -1,13 +1,13 @@
 """The stages of the analysis, and what each one's results depend on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pstop.config.settings import Settings
 
 
 @dataclass(frozen=True)
 class Stage:
-    """One node of the workflow.
+    """One node of the workflow. To add one, declare it and name it in a later stage's `after`.
 
     A setting is named as `table` or `table.key`. Naming whole tables, less the keys that are known
     not to matter, means that a new key counts until someone shows that it need not.
@@ -18,8 +18,9 @@ class Stage:
     step: str  # "module:function", imported only by the process that runs it
     settings: tuple[str, ...]
     ignores: tuple[str, ...] = ()
-    after: tuple["Stage", ...] = ()
+    after: tuple["Stage", ...] = field(default=(), compare=False)
     per_visit: bool = False
+    uses_images: bool = False
     results_version: int = 1  # raise it when the same inputs and settings give other results
 
     @property
@@ -45,6 +46,7 @@ FIT = Stage(
     "pstop.analyses.first_level.step:fit_participant",
     settings=("confounds", "first_level", "exclude.max_censored"),
     after=(TRIALS,),
+    uses_images=True,
     per_visit=True,
     results_version=2,
 )
@@ -69,6 +71,7 @@ GROUP_MAPS = Stage(
     "pstop.analyses.group.step:infer_group_maps",
     settings=("exclude", "group", "first_level"),
     after=(TRIALS, FIT),
+    uses_images=True,
 )
 ROIS = Stage(
     "rois",
@@ -76,6 +79,7 @@ ROIS = Stage(
     "pstop.analyses.rois.step:analyse_rois",
     settings=("exclude", "group", "first_level", "rois"),
     after=(TRIALS, FIT, BEHAVIOR, GROUP_MAPS),
+    uses_images=True,
 )
 PREDICTION = Stage(
     "prediction",
@@ -83,6 +87,7 @@ PREDICTION = Stage(
     "pstop.analyses.prediction.step:predict_outcome",
     settings=(*_COHORT, "first_level", "predict"),
     after=(TRIALS, FIT),
+    uses_images=True,
 )
 REPORT = Stage(
     "report",
@@ -93,9 +98,16 @@ REPORT = Stage(
     results_version=2,
 )
 
-VISIT_STAGES = (TRIALS, FIT)
-GROUP_STAGES = (EXCLUSIONS, BEHAVIOR, GROUP_MAPS, ROIS, PREDICTION, REPORT)
-IMAGING_STAGES = (FIT, GROUP_MAPS, ROIS, PREDICTION)
+
+def _with_earlier(stage: Stage) -> tuple[Stage, ...]:
+    earlier = (each for source in stage.after for each in _with_earlier(source))
+    return (*dict.fromkeys(earlier), stage)
+
+
+STAGES = _with_earlier(REPORT)
+VISIT_STAGES = tuple(stage for stage in STAGES if stage.per_visit)
+GROUP_STAGES = tuple(stage for stage in STAGES if not stage.per_visit)
+IMAGING_STAGES = tuple(stage for stage in STAGES if stage.uses_images)
 
 
 def configured(stages: tuple[Stage, ...], settings: Settings) -> tuple[Stage, ...]:

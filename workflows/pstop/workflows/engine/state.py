@@ -2,17 +2,21 @@
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 
 from pstop.study.records import Json, StageLog, is_locked
 from pstop.study.study import KeptFits, Study, Visit
 from pstop.workflows.engine.archived import (
     as_made,
+    input_path,
     lacks_images,
     recorded_images,
     with_stored_values,
 )
+from pstop.workflows.engine.draft import group_log, working_folder
 from pstop.workflows.engine.fingerprint import (
+    changed_settings,
     difference,
     digest,
     input_identities,
@@ -20,7 +24,8 @@ from pstop.workflows.engine.fingerprint import (
     results_version,
     shared_fingerprint,
 )
-from pstop.workflows.engine.stages import FIT, IMAGING_STAGES, REPORT, TRIALS, VISIT_STAGES, Stage
+from pstop.workflows.engine.folder import fitted_grids, placed
+from pstop.workflows.engine.stages import FIT, IMAGING_STAGES, STAGES, TRIALS, VISIT_STAGES, Stage
 
 
 class Condition(StrEnum):
@@ -42,6 +47,8 @@ class State:
     reason: str = ""
     log: Path | None = None
     bad_input: bool = False
+    lost: str | None = None  # an input of the last results that is gone
+    changed_settings: tuple[str, ...] = ()  # since the last results
 
     @property
     def is_done(self) -> bool:
@@ -49,13 +56,12 @@ class State:
 
     @property
     def is_outdated(self) -> bool:
-        """Whether it is done, but by another version or under other defaults than today's."""
+        """Whether it is done, but by another version, other defaults or a lab's own nodes."""
         if not self.record:
             return False
         then, now = self.record["basis"], self.fingerprint
-        return results_version(then) != results_version(now) or any(
-            value != now["settings"].get(name, value) for name, value in then["settings"].items()
-        )
+        is_older = results_version(then) != results_version(now)
+        return is_older or "substitutes" in then or bool(changed_settings(then, now))
 
     def __str__(self) -> str:
         return f"{self.condition} ({self.reason})" if self.reason else self.condition
@@ -63,14 +69,15 @@ class State:
 
 def stage_log_of(study: Study, stage: Stage, visit: Visit | None = None) -> StageLog:
     if visit is None:
-        return StageLog(study.out_dir, study.out_dir / "log", stage.name)
+        return group_log(working_folder(study), stage)
     outputs = study.outputs_of(visit)
-    return StageLog(study.out_dir, outputs.folder / "log", f"{outputs.stem}_{stage.name}")
+    stem = outputs.fit_stem if stage.uses_images else outputs.stem
+    return StageLog(study.out_dir, outputs.folder / "log", f"{stem}_{stage.name}")
 
 
 def lock_of(study: Study, visit: Visit | None = None) -> Path:
     """One lock covers all stages of a visit, and another all those of the group."""
-    return stage_log_of(study, FIT, visit).folder / ".lock"
+    return (study.outputs_of(visit).folder if visit else study.outputs.root) / "log" / ".lock"
 
 
 class StudyState:
@@ -81,8 +88,16 @@ class StudyState:
         self.study = study
         self.visits = visits
         self._keeps_all = keeps_all
+        self._as_fitted: Study | None = None
         self._shared: dict[str, Json] = {}
         self._states: dict[tuple[str, str | None], State] = {}
+
+    @cached_property
+    def spaces(self) -> list[Study]:
+        """The study in each space that the folder holds."""
+        grids = fitted_grids(self.study.out_dir)
+        own = grids.get(self.study.task) or [self.study.grid]
+        return [placed(replace(self.study, grid=grid), grids) for grid in own]
 
     def state(self, stage: Stage, visit: Visit | None = None) -> State:
         key = (stage.name, visit.name if visit else None)
@@ -92,7 +107,8 @@ class StudyState:
 
     def forget(self, visit: Visit | None = None) -> None:
         """Read the visit's states again when next asked, and the group's, which rest on them."""
-        for stage in REPORT, *REPORT.after:
+        self._as_fitted = None if visit else self._as_fitted
+        for stage in STAGES:
             self._states.pop((stage.name, None), None)
             self._states.pop((stage.name, visit.name if visit else None), None)
 
@@ -119,13 +135,22 @@ class StudyState:
         return all(state.is_done for state in states) and any(s.is_outdated for s in states)
 
     def study_as_fitted(self) -> Study:
-        """The study that the group steps see. Call it once all fits are known to be alike."""
+        """The study that the group steps see, with the settings that its fits were made with."""
+        self._as_fitted = self._as_fitted or self._read_study_as_fitted()
+        return self._as_fitted
+
+    def _read_study_as_fitted(self) -> Study:
         visit = next(filter(self.is_outdated, self.visits), None) if self.study.space else None
         if visit is None:
             return self.study
         trials, fit = (self.state(stage, visit).record or {} for stage in (TRIALS, FIT))
         stored = trials["basis"]["settings"] | fit["basis"]["settings"]
-        kept = KeptFits(results_version(fit["basis"]), fit["versions"]["pstop"], frozenset(stored))
+        kept = KeptFits(
+            results_version(fit["basis"]),
+            fit["versions"]["pstop"],
+            frozenset(stored),
+            any("substitutes" in record["basis"] for record in (trials, fit)),
+        )
         settings = with_stored_values(self.study.settings, stored)
         return replace(self.study, settings=settings, kept_fits=kept)
 
@@ -139,6 +164,8 @@ class StudyState:
         return False
 
     def _shared_fingerprint(self, stage: Stage) -> Json:
+        if not stage.per_visit:
+            return shared_fingerprint(self.study_as_fitted(), stage)
         if stage.name not in self._shared:
             self._shared[stage.name] = shared_fingerprint(self.study, stage)
         return self._shared[stage.name]
@@ -154,7 +181,8 @@ class StudyState:
                 if self.study.space or earlier not in IMAGING_STAGES
             },
         }
-        reason = None
+        reason = lost = None
+        changes: tuple[str, ...] = ()
         if record:
             expected = fingerprint
             if visit and (self._keeps_all or self.is_archived(visit)):
@@ -164,11 +192,20 @@ class StudyState:
                 results = outputs_digest(record)
                 del record["outputs"]
                 return State(Condition.DONE, fingerprint, record, results)
+            lost = self._lost(record["basis"], expected) if visit else None
+            changes = changed_settings(record["basis"], expected)
         if attempt := stage_log.attempt():
-            return self._attempted(stage_log, attempt, fingerprint, visit)
-        return State(
-            Condition.STALE if record else Condition.MISSING, fingerprint, reason=reason or ""
-        )
+            state = self._attempted(stage_log, attempt, fingerprint, visit)
+        else:
+            condition = Condition.STALE if record else Condition.MISSING
+            state = State(condition, fingerprint, reason=reason or "")
+        return replace(state, lost=lost, changed_settings=changes)
+
+    def _lost(self, then: Json, now: Json) -> str | None:
+        """A file that is still there, and no longer used, is not lost."""
+        unused = (name for name in then["inputs"] if name not in now["inputs"])
+        paths = ((name, input_path(self.study, name)) for name in unused if ":" in name)
+        return next((name for name, path in paths if not (path and path.exists())), None)
 
     def _attempted(
         self, stage_log: StageLog, attempt: Json, fingerprint: Json, visit: Visit | None

@@ -3,7 +3,7 @@
 import time
 import traceback
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from pstop.common.progress import Progress
@@ -14,10 +14,13 @@ from pstop.study.outputs import FORMAT_VERSION
 from pstop.study.provenance import loaded_versions
 from pstop.study.records import Json, StageLog, locked
 from pstop.study.study import Study, Visit
+from pstop.workflows.engine.draft import working_folder
 from pstop.workflows.engine.failures import Failure, explain
-from pstop.workflows.engine.fingerprint import settings_at_default
+from pstop.workflows.engine.fingerprint import digest, input_identities, settings_at_default
+from pstop.workflows.engine.folder import dataset_marks
+from pstop.workflows.engine.guards import WAYS_OUT
 from pstop.workflows.engine.imports import load
-from pstop.workflows.engine.stages import Stage
+from pstop.workflows.engine.stages import FIT, TRIALS, Stage
 from pstop.workflows.engine.state import StudyState, lock_of, stage_log_of
 from pstop.workflows.engine.threads import limit_threads
 
@@ -27,6 +30,7 @@ class VisitTask:
     stage: Stage
     study: Study
     visit: Visit
+    given: Visit  # the same, but for any files that a lab's own nodes have replaced
     resources: Resources
 
     def __call__(self, progress: Progress) -> Failure | None:
@@ -39,12 +43,33 @@ class VisitTask:
 
     def _catch_up(self, progress: Progress) -> Failure | None:
         for stage in (*self.stage.after, self.stage):
-            state = StudyState(self.study, (self.visit,)).state(stage, self.visit)
-            if not state.is_done:
-                task = StageTask(stage, self.study, self.visit, self.resources, state.fingerprint)
-                if failure := task(progress):
-                    return failure
+            study_state = StudyState(self.study, (self.visit,))
+            state = study_state.state(stage, self.visit)
+            given = self.given if stage == self.stage else self.visit
+            substitutes = self._substitutes(given)
+            stored = state.record["basis"].get("substitutes", {}) if state.record else None
+            if state.is_done and (stage != self.stage or stored == substitutes):
+                continue
+            if stage == FIT and study_state.is_archived(self.visit):
+                if state.is_done:
+                    continue
+                reason = f"The maps are {state}, and the images are gone. {WAYS_OUT}"
+                return Failure(reason, bad_input=True)
+            basis = state.fingerprint | ({"substitutes": substitutes} if substitutes else {})
+            notes = {
+                "dataset": dataset_marks(self.study),
+                "trials_basis": digest(study_state.state(TRIALS, self.visit).fingerprint),
+            }
+            task = StageTask(stage, self.study, given, self.resources, basis, notes)
+            if failure := task(progress):
+                return failure
         return None
+
+    def _substitutes(self, given: Visit) -> dict[str, str]:
+        if given == self.visit:
+            return {}
+        own, used = (input_identities(self.study, self.stage, v) for v in (self.visit, given))
+        return dict(sorted(used.items() - own.items()))
 
 
 @dataclass(frozen=True)
@@ -56,6 +81,7 @@ class StageTask:
     subject: Visit | tuple[Visit, ...]
     resources: Resources
     fingerprint: Json
+    notes: Json = field(default_factory=dict)  # for the record
 
     def __call__(self, progress: Progress) -> Failure | None:
         visit = self.subject if isinstance(self.subject, Visit) else None
@@ -69,10 +95,12 @@ class StageTask:
         return None
 
     def _run(self, stage_log: StageLog, progress: Progress) -> None:
-        step = load(self.stage.step)
+        step, study = load(self.stage.step), self.study
         # A fit runs threads of its own, and BLAS threads would only spin beside them.
         limit_threads(1 if self.stage.per_visit else self.resources.n_cpus)
-        record = {
+        if not self.stage.per_visit:
+            study = replace(study, results_dir=working_folder(study))
+        record = self.notes | {
             "format_version": FORMAT_VERSION,
             "stage": self.stage.name,
             "basis": self.fingerprint,
@@ -80,7 +108,7 @@ class StageTask:
         }
         started = time.monotonic()
         with stage_log.writing(record) as writer:
-            step(Job(self.study, self.resources, writer, progress), self.subject)
+            step(Job(study, self.resources, writer, progress), self.subject)
             record |= {
                 "versions": loaded_versions(),
                 "finished": datetime.now(UTC).isoformat(timespec="seconds"),

@@ -101,13 +101,15 @@ def pstop_command(request: Request, study: Study, level: str) -> list[str]:
         ("task", study.task),
         ("space", request.space),
         ("atlas", request.atlas),
+        ("analysis", request.analysis),
         ("derivatives", request.derivatives),
         ("work-dir", request.work_dir),
         *(("session-label", label) for label in request.sessions),
         *(("config", c if c in presets() else _absolute(c)) for c in request.config),
     ]
     start = [sys.executable, "-m", "pstop.workflows", str(study.bids_dir), str(study.out_dir)]
-    return [*start, level, *(f"--{name}={value}" for name, value in options if value)]
+    flags = ["--drop-missing"] if request.drop_missing else []
+    return [*start, level, *flags, *(f"--{name}={value}" for name, value in options if value)]
 
 
 def _absolute(path: str) -> str:

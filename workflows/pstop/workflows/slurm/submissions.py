@@ -13,6 +13,10 @@ def submissions_folder(out_dir: Path) -> Path:
     return out_dir / "log" / "slurm"
 
 
+def group_job_name(analysis: str | None) -> str:
+    return f"group {analysis}" if analysis else "group"
+
+
 def new_submission(out_dir: Path) -> Path:
     """Make the folder now, because Slurm fails a job silently when its log has nowhere to go."""
     submissions_folder(out_dir).mkdir(parents=True, exist_ok=True)

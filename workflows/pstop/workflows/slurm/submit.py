@@ -14,8 +14,9 @@ from pstop.study.study import Study, Visit
 from pstop.workflows.engine.console import count, say
 from pstop.workflows.engine.failures import RunFailed
 from pstop.workflows.engine.fingerprint import digest, resolved_settings
-from pstop.workflows.engine.levels import check, conclude, open_output, refuse_early
-from pstop.workflows.engine.plans import Plan, Request, plan_level
+from pstop.workflows.engine.folder import open_output
+from pstop.workflows.engine.levels import check, conclude, refuse_early
+from pstop.workflows.engine.plans import Plan, Request, drop_requested, plan_level
 from pstop.workflows.engine.stages import FIT, PREDICTION, REPORT
 from pstop.workflows.engine.state import Condition
 from pstop.workflows.engine.status import status_text
@@ -30,6 +31,7 @@ from pstop.workflows.slurm.job_scripts import (
     split_into_batches,
 )
 from pstop.workflows.slurm.submissions import (
+    group_job_name,
     jobs_for,
     new_submission,
     note_jobs,
@@ -61,8 +63,10 @@ def submit_level(request: Request, limits: Limits, *, dry_run: bool, wait: bool)
         raise InputError(
             f"Slurm cannot write logs under {request.out_dir}, because of the backslash. Rename it."
         )
+    if request.drop_missing and not dry_run:
+        drop_requested(request)
     plan = plan_level(request)
-    if all(map(plan.study_state.is_done, plan.stages)):
+    if plan.is_done:
         say("Everything is up to date.")
         return
     if dry_run:
@@ -101,7 +105,9 @@ def _checked_jobs(request: Request, plan: Plan, limits: Limits) -> list[_Job]:
         script = group_script(
             request, study, levels, replace(size, cpus=limits.n_cpus or size.cpus)
         )
-        jobs.append(_Job("group", script, "group.log", {"group": "group.log"}))
+        jobs.append(
+            _Job("group", script, "group.log", {group_job_name(request.analysis): "group.log"})
+        )
     return jobs
 
 
@@ -146,7 +152,7 @@ def _print_jobs(jobs: list[_Job], plan: Plan) -> None:
 
 def _submit(jobs: list[_Job], request: Request, plan: Plan) -> list[str]:
     """Either all of the jobs are queued, or none."""
-    open_output(request.out_dir)
+    open_output(plan.study_state.study, fits=FIT in plan.stages)
     folder = new_submission(request.out_dir)
     job_ids: list[str] = []
     try:
@@ -183,10 +189,10 @@ def _wait(job_ids: list[str], request: Request) -> None:
         ) from None
     plan = plan_level(request)
     study_state = plan.study_state
-    if all(map(study_state.is_done, plan.stages)):
+    if plan.is_done:
         conclude(plan)
         return
-    print(status_text(study_state))
+    print(status_text(study_state, request))
     states = [study_state.visit_state(visit) for visit in study_state.visits]
     states += [study_state.state(stage) for stage in plan.stages if not stage.per_visit]
     failed = [state for state in states if state.condition is Condition.FAILED]
