@@ -25,7 +25,7 @@ pytestmark = pytest.mark.slow
 def study(tmp_path_factory):
     """Everything is imported beforehand, so that kills fall on work and not on imports."""
     for module in (
-        "pstop.workflows.engine.graph",
+        "pstop.workflows.engine.plugin",
         *(s.module for s in VISIT_STAGES + GROUP_STAGES),
     ):
         import_module(module)

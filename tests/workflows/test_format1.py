@@ -7,6 +7,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from pstop.study.outputs import FORMAT_VERSION
 from pstop.workflows.engine.stages import FIT
 from tests.workflows.helpers import only, remade, results, run, use_instant_group_steps
 from tests.workflows.pins import unpack_format_1
@@ -51,6 +52,9 @@ def test_archived_maps_are_used_and_the_report_describes_their_model(old):
     assert provenance["results_versions"]["fit"] == 1
     assert provenance["settings"]["first_level"]["hrf_basis"] == ["time", "dispersion"]
     assert remade(*command(old, "group")) == set()
+    description = json.loads((old / "out" / "dataset_description.json").read_text())
+    assert description["PstopFormatVersion"] == FORMAT_VERSION
+    assert description["PstopSpaces"] == {"stop": ["MNI152NLin2009cAsym"]}
 
 
 @pytest.mark.parametrize("level", ["behavior", "participant", "group", "all"])

@@ -10,6 +10,8 @@ import nibabel as nib
 import pytest
 
 from pstop.errors import InputError
+from pstop.study.metadata import read_timing
+from pstop.study.study import Run
 from pstop.workflows.interfaces import FirstLevel, GroupMaps, Rois, TrialTable
 from pstop.workflows.pipelines import init_group_wf, init_participant_wf
 
@@ -91,12 +93,13 @@ def test_interfaces_write_the_same_maps_into_their_nodes(bids, finished, tmp_pat
     person = bids / "derivatives" / "fmriprep" / "sub-01"
     image = shutil.copy(only(person, "*_bold.nii.gz"), tmp_path / "mine.nii.gz")
     trials = Node(TrialTable(events_files=[only(bids / "sub-01", "*_events.tsv")]), "trials")
+    timing = read_timing(Run("1", sidecars=(only(person, "*_bold.json"),)))
     first_level = FirstLevel(
         bold_files=[image],
         mask_files=[only(person, "*_mask.nii.gz")],
         confounds_files=[only(person, "*_timeseries.tsv")],
-        repetition_time=2.0,
-        start_time=0.0,
+        repetition_time=timing.repetition_time,
+        start_time=timing.start_time,
         config=["default"],
     )
     workflow = Workflow("lab", base_dir=str(tmp_path))

@@ -6,7 +6,7 @@ from pathlib import Path
 from pstop.common.vocabulary import as_label
 from pstop.spaces.names import map_extension
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,7 @@ def read_description(out_dir: Path) -> Json:
     return {}
 
 
-def describe_dataset(out_dir: Path, amend: Callable[[Json], Json]) -> Json:
+def describe_dataset(out_dir: Path, amend: Callable[[Json], Json] = dict) -> Json:
     """Make the folder a BIDS derivative. Fields that the user added, such as Authors, stay."""
     ours = {
         "DatasetType": "derivative",

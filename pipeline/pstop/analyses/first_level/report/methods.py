@@ -72,6 +72,8 @@ def _software(sample: ReportData) -> str:
             f"made, with version {kept.results_version} of the first-level model and the settings "
             "described here."
         )
+    if kept and kept.has_substitutes:
+        text += " Their input first passed through further nodes of the authors' own workflow."
     return text
 
 
