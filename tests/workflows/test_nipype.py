@@ -91,7 +91,7 @@ def test_linear_gives_the_command_lines_results_and_leaks_nothing(
 
 def test_interfaces_write_the_same_maps_into_their_nodes(bids, finished, tmp_path):
     person = bids / "derivatives" / "fmriprep" / "sub-01"
-    image = shutil.copy(only(person, "*_bold.nii.gz"), tmp_path / "mine.nii.gz")
+    image = shutil.copy(only(person, "*_bold.nii.gz"), tmp_path)  # without its sidecar
     trials = Node(TrialTable(events_files=[only(bids / "sub-01", "*_events.tsv")]), "trials")
     timing = read_timing(Run("1", sidecars=(only(person, "*_bold.json"),)))
     first_level = FirstLevel(
