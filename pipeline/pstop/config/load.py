@@ -242,8 +242,8 @@ def _suggest_key(key: Key, model: type, *, is_table: bool) -> str:
     may_be_misspelt = is_table or len(key) > 1
     is_near_miss = may_be_misspelt and get_close_matches(key[-1], siblings, cutoff=0.8)
     if homes and not is_near_miss:
-        moved = f"It belongs under {' or '.join(homes)}."
         if key[1:]:
-            return f"{moved} [{'.'.join(key[:-1])}] takes: {', '.join(siblings)}."
-        return moved
+            elsewhere = f"A key of that name belongs under {' or '.join(homes)}"
+            return f"{elsewhere}; [{'.'.join(key[:-1])}] takes {', '.join(siblings)}."
+        return f"It belongs under {' or '.join(homes)}."
     return suggest(key[-1], siblings)

@@ -155,6 +155,8 @@ def _inputs(
     if visit is None:
         small += _if_present(study.bids_dir / "participants.tsv")
         small += _if_present(study.bids_dir / "participants.json")
+        for name in study.settings.group.tables:
+            small += _if_present(study.bids_dir / name)
         small += _if_present(study.bids_dir / "dataset_description.json")
     elif stage == TRIALS:
         small += [run.events for run in visit.runs]
