@@ -115,10 +115,11 @@ def check_dataset(
     participants: Sequence[str] = (),
     sessions: Sequence[str] = (),
     space: str | None = None,
+    atlas: str | None = None,
     derivatives: PathLike | None = None,
 ) -> CheckResult:
     """What `pstop BIDS_DIR OUT_DIR check` prints, as `.text`, and its `.problems`."""
-    options = {"task": task, "space": space, "derivatives": derivatives}
+    options = {"task": task, "space": space, "atlas": atlas, "derivatives": derivatives}
     return check_study(*_find(bids_dir, config, participants, sessions, **options))
 
 

@@ -81,7 +81,7 @@ def _check_derivatives(study: Study, visits: Sequence[Visit]) -> Findings:
                 participants=[visit.participant for visit in visits], task=study.task,
                 space=study.space,
             )  # fmt: skip
-        if not any("--space" in problem for problem in found.problems):
+        if not any(re.search("--space|--atlas", problem) for problem in found.problems):
             return Findings(notes=found.problems)
     return found
 
