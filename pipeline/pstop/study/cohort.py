@@ -94,8 +94,13 @@ class Cohort(People):
         return [(visit, 1 if visit.session == pair[0] else -1) for visit in visits]
 
 
-def load_cohort(study: Study, visits: Sequence[Visit], *, imaging: bool) -> Cohort:
-    """With `imaging=False`, motion excludes nobody and no maps are needed."""
+def load_cohort(
+    study: Study, visits: Sequence[Visit], *, imaging: bool, columns: Iterable[str | None] = ()
+) -> Cohort:
+    """With `imaging=False`, motion excludes nobody and no maps are needed.
+
+    `columns` are those of the participants' table that the caller needs beyond the group design's.
+    """
     if imaging:
         _check_sessions(study, visits)
         if lacking := [v.name for v in visits if not study.outputs_of(v).fit_summary.exists()]:
@@ -103,7 +108,7 @@ def load_cohort(study: Study, visits: Sequence[Visit], *, imaging: bool) -> Coho
                 f"{study.out_dir} has no first-level outputs for {', '.join(lacking[:10])}. "
                 "Run the participant level first, or list them under exclude.participants."
             )
-    return _assemble(study, visits, read_people(study), imaging, _Log())
+    return _assemble(study, visits, read_people(study, columns), imaging, _Log())
 
 
 def people_among(study: Study, listed: pd.DataFrame, ids: Iterable[str]) -> People:
@@ -118,7 +123,7 @@ def write_exclusions(job: Job, visits: Sequence[Visit]) -> None:
 
 
 def list_exclusions(study: Study, visits: Sequence[Visit], *, imaging: bool) -> pd.DataFrame:
-    log, listed = _Log(), read_people(study)
+    log, listed = _Log(), read_people(study, [study.settings.predict.outcome])
     _log_absent(study, visits, list(listed["participant_id"]), log)
     cohort = _assemble(study, visits, listed, imaging, log)
     _log_missing_values(study, cohort.listed, log)

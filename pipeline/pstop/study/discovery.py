@@ -8,6 +8,7 @@ from pathlib import Path
 from pstop.config.settings import Settings
 from pstop.errors import InputError, suggest
 from pstop.spaces.names import atlas_of
+from pstop.study.bids_filter import BidsFilter, read_bids_filter
 from pstop.study.folders import (
     Dataset,
     fmriprep_command,
@@ -33,10 +34,15 @@ class _Search:
     derived: Dataset | None
     labels: Sequence[str]
     sessions: Sequence[str]
+    bids_filter: BidsFilter
 
     def files(self, dataset: Dataset | None, label: str) -> dict[str | None, list[BidsFile]]:
         visits = dataset.visits(label) if dataset else {}
-        return {key: visits[key] for key in visits if not self.sessions or key in self.sessions}
+        return {
+            session: list(filter(self.bids_filter.allows, files))
+            for session, files in visits.items()
+            if not self.sessions or session in self.sessions
+        }
 
     def with_role(
         self, dataset: Dataset | None, role: str, labels: Iterable[str]
@@ -57,6 +63,7 @@ def find_study(
     task: str | None = None,
     space: str | None = None,
     atlas: str | None = None,
+    bids_filter_file: Path | None = None,
     needs_images: bool = True,
     fitted: Mapping[str, Sequence[str]] | None = None,
 ) -> tuple[Study, tuple[Visit, ...]]:
@@ -75,19 +82,23 @@ def find_study(
     refuse_writing_into_input(out_dir, bids_dir, derived_root)
     known = {*raw.labels, *(derived.labels if derived else ())}
     labels = _choose_participants(bids_dir, known, participants)
-    search = _Search(raw, derived, labels, _choose_sessions(raw, labels, sessions))
-    task = _choose_task(search, task and task.removeprefix("task-"))
-    stored = (fitted or {}).get(task, ())
-    if needs_images and not derived and not stored:
-        raise missing_derivatives(bids_dir)
-    grids = _available_grids(search, task)
-    if space or atlas or not grids:
-        grids = sorted({*grids, *stored})
-    grid = _choose_grid(search, task, grids, space, atlas, needs_images)
+    sessions = _choose_sessions(raw, labels, sessions)
+    search = _Search(raw, derived, labels, sessions, read_bids_filter(bids_filter_file))
+    with search.bids_filter.named_in_errors():
+        task = _choose_task(search, task and task.removeprefix("task-"))
+        stored = (fitted or {}).get(task, ())
+        if needs_images and not derived and not stored:
+            raise missing_derivatives(bids_dir)
+        grids = _available_grids(search, task)
+        if space or atlas or not grids:
+            grids = sorted({*grids, *stored})
+        grid = _choose_grid(search, task, grids, space, atlas, needs_images)
     excluded = _excluded_labels(bids_dir, known, settings)
     visits = [
         v for label in labels if label not in excluded for v in _visits(search, label, task, grid)
     ]
+    if search.bids_filter.allowed and not visits and not excluded.issuperset(labels):
+        raise InputError(f"No chosen participant has a run that matches {bids_filter_file}.")
     if participants and not visits and not excluded.issuperset(labels):
         raise InputError(
             f"{bids_dir} has no files of task {task!r} for sub-{', sub-'.join(labels)}. "
@@ -241,7 +252,7 @@ def _visits(search: _Search, label: str, task: str, grid: str | None) -> Iterato
     for session in sorted(raw.keys() | derived.keys(), key=lambda name: name or ""):
         folders = (raw.get(session, search.raw.top_files), derived.get(session, []))
         own_raw, own_derived = ([f for f in files if _is_of(f, label, task)] for files in folders)
-        if runs := pair_runs(own_raw, own_derived, grid):
+        if runs := tuple(filter(search.bids_filter.keeps, pair_runs(own_raw, own_derived, grid))):
             yield Visit(label, session, runs)
 
 

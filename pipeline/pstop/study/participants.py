@@ -45,14 +45,14 @@ def read_participants(
     return _read_people(path, path.parent, group_column, levels)
 
 
-def read_people(study: Study) -> pd.DataFrame:
-    """participants.tsv with the columns of `group.tables`, for everyone listed or with a folder."""
+def read_people(study: Study, needed: Iterable[str | None] = ()) -> pd.DataFrame:
+    """participants.tsv with the columns of `group.tables`, for everyone listed or with a folder.
+
+    The group, the covariates and the `needed` columns are found whatever their letter case.
+    """
     settings = study.settings
     group = settings.group.column or "group", settings.group.levels or ()
-    used = {
-        group[0], *settings.group.covariates, *(settings.behavior.characteristics or ()),
-        *settings.predict.covariates, settings.predict.outcome or "",
-    }  # fmt: skip
+    used = {group[0], *settings.group.covariates, *filter(None, needed)}
     people = spelt_as(read_participants(study.bids_dir, *group), used)
     for name in settings.group.tables:
         path = study.bids_dir / name

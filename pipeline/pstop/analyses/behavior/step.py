@@ -38,7 +38,8 @@ Tables = Iterator[tuple[str, pd.DataFrame]]
 
 def analyse_behavior(job: Job, visits: Sequence[Visit]) -> None:
     """Measure everyone, and analyse those who are included. Nothing here needs images."""
-    cohort = load_cohort(job.study, visits, imaging=False)
+    named = job.study.settings.behavior.characteristics or ()
+    cohort = load_cohort(job.study, visits, imaging=False, columns=named)
     check_group_count(cohort.levels)
     characteristics, notes = read_characteristics(cohort)
     covariates, skipped = _covariates(cohort)

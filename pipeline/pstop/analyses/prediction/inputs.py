@@ -22,7 +22,9 @@ from pstop.study.study import Study, Visit
 def check_outcome(study: Study, visits: Sequence[Visit]) -> tuple[str, ...]:
     """Refuse, before anything is fitted, what the predict level would refuse; return its notes."""
     _check_contrasts(study)
-    people = people_among(study, read_people(study), (v.participant_id for v in visits)).listed
+    predict = study.settings.predict
+    listed = read_people(study, (predict.outcome, *predict.covariates))
+    people = people_among(study, listed, (v.participant_id for v in visits)).listed
     if "mean_fd" in study.settings.predict.covariates and "mean_fd" not in people:
         return _clinical(study, people, pending=("mean_fd",)).notes
     return _clinical(study, people).notes

@@ -27,7 +27,8 @@ _PERCENT = "percent signal change"
 
 def predict_outcome(job: Job, visits: Sequence[Visit]) -> None:
     settings = job.study.settings.predict
-    cohort = load_cohort(job.study, visits, imaging=True)
+    columns = (settings.outcome, *settings.covariates)
+    cohort = load_cohort(job.study, visits, imaging=True, columns=columns)
     clinical = read_clinical(cohort)
     elements = covered_by_anyone(job, cohort, clinical.ids)
     results, notes = predict(cohort, elements, clinical, settings, job.resources, job.progress)

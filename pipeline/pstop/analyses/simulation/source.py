@@ -22,7 +22,6 @@ from pstop.analyses.simulation.records import (
 )
 from pstop.analyses.simulation.settings import SimulateSettings
 from pstop.common.progress import Progress
-from pstop.common.writer import Writer
 from pstop.config.settings import Settings
 from pstop.errors import InputError, suggest
 from pstop.events.reader import as_frame, median_duration, study_reader
@@ -121,8 +120,6 @@ def _copy_visit(root: Path, study: Study, visit: Visit) -> Recording:
         stem = folder / f"{visit.name}_task-{study.task}_{entity}"
         _copy(run.events, events_path(root, stem))
         timing = _timing(run, settings.simulate)
-        sidecar = {"TaskName": study.task, "RepetitionTime": timing.repetition_time}
-        Writer().write_json(root / f"{stem}_bold.json", sidecar)
         own = trials[trials["run"] == run.label]
         motion = _motion(root, stem, run, own, timing, settings.simulate)
         scans.append(Scan(stem, own, duration, motion, timing.repetition_time, timing.start_time))

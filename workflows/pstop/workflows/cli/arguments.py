@@ -126,6 +126,12 @@ def analysis_parser() -> argparse.ArgumentParser:
     parser.option(
         "--drop-missing", action="store_true", help="allow removing results whose input is gone"
     )
+    parser.option(
+        "--bids-filter-file",
+        type=_path,
+        metavar="FILE",
+        help='a JSON file that chooses runs, as fMRIPrep\'s does: {"bold": {"run": [1, 2]}}',
+    )
     _add_shared(parser)
     _add_work_dir(parser)
     parser.option("--slurm", action="store_true", help="submit the work as Slurm jobs")

@@ -11,8 +11,9 @@ from pstop.config.settings import Settings
 from pstop.workflows.cli.arguments import LEVELS, SETTING_OPTIONS
 from pstop.workflows.cli.overrides import with_overrides
 from pstop.workflows.engine.console import progress_bar, say
+from pstop.workflows.engine.folder import refuse_foreign_files
 from pstop.workflows.engine.levels import run_level
-from pstop.workflows.engine.plans import Request, find_requested
+from pstop.workflows.engine.plans import Request, read_study_state
 from pstop.workflows.engine.threads import limit_threads
 
 
@@ -41,6 +42,7 @@ def _analyse(arguments: Namespace, resources: Resources) -> None:
         task=arguments.task,
         space=arguments.space,
         atlas=arguments.atlas,
+        bids_filter_file=arguments.bids_filter_file,
         work_dir=arguments.work_dir,
         analysis=arguments.analysis,
         drop_missing=arguments.drop_missing,
@@ -60,9 +62,10 @@ def _export(request: Request) -> None:
     from pstop.analyses.export.step import CAUTION, export_regressors
 
     gc.enable()
-    study, visits = find_requested(request, load_settings(request.config), needs_images=False)
+    state = read_study_state(request)
+    refuse_foreign_files(state.study)
     with progress_bar("Exporting") as progress:
-        folder = export_regressors(study, visits, progress)
+        folder = export_regressors(state.study, state.visits, progress)
     print(f"The regressors are in {folder}\n{CAUTION}")
 
 

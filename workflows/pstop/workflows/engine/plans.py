@@ -58,6 +58,7 @@ class Request:
     task: str | None = None
     space: str | None = None
     atlas: str | None = None
+    bids_filter_file: Path | None = None
     work_dir: Path | None = None
     analysis: str | None = None
     drop_missing: bool = False
@@ -148,6 +149,7 @@ def find_requested(
         task=request.task,
         space=request.space,
         atlas=request.atlas,
+        bids_filter_file=request.bids_filter_file,
         needs_images=needs_images,
         fitted=fitted,
     )
@@ -193,7 +195,7 @@ def _choose_fitted(request: Request, fitted: list[str]) -> str:
     record = group_log(results_folder(request), REPORT).record()
     if record and record["basis"].get("grid") in fitted:
         return str(record["basis"]["grid"])
-    if len(fitted) > 1 and request.level not in ("behavior", "status"):
+    if len(fitted) > 1 and request.level not in ("behavior", "export", "status"):
         raise InputError(
             f"{request.out_dir} has maps in several spaces, which cannot be pooled. "
             f"Choose with --space from: {', '.join(fitted)}."

@@ -103,6 +103,7 @@ def pstop_command(request: Request, study: Study, level: str) -> list[str]:
         ("atlas", request.atlas),
         ("analysis", request.analysis),
         ("derivatives", request.derivatives),
+        ("bids-filter-file", request.bids_filter_file),
         ("work-dir", request.work_dir),
         *(("session-label", label) for label in request.sessions),
         *(("config", c if c in presets() else _absolute(c)) for c in request.config),
