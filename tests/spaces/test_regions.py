@@ -103,6 +103,26 @@ def test_filtered_noise_gives_nominal_tests_and_planted_effects_come_back(
     assert effect == pytest.approx(0.5, rel=0.03)
 
 
+@pytest.mark.parametrize("order", [2, 5])
+def test_a_filter_that_nobody_recorded_gives_neither_false_positives_nor_a_slope(order):
+    schedule = api.trial_schedule(runs=1, trials_per_run=128, gap=0.5, jitter=0.8, seed=1)
+    trials = schedule.join(api.simulate_participant(schedule["is_stop"], schedule["run"]))
+    noise = np.random.default_rng(0).normal(size=(184, 2000))
+    noise = signal.lfilter([1, -0.3], [1, -0.6], noise, axis=0)
+
+    def fit(values):
+        series = pd.DataFrame(band_passed(values, order=order))
+        return api.fit_first_level(series, trials, repetition_time=2, duration=0)
+
+    null = fit(noise)
+    rate = np.mean([null.map(name, "z").abs() > 1.96 for name in null.contrasts])
+    responding = fit(noise + 2 * stop_response(trials, 184)[:, None])
+    leak = (responding.map("pstop") - null.map("pstop")).mean() / null.map("pstop").std()
+    print(f"false positives {rate:.3f}, leak {leak:.2f} standard errors")
+    assert 0.035 < rate < 0.065
+    assert abs(leak) < 0.5
+
+
 @pytest.mark.parametrize(
     ("options", "above"),
     [
@@ -150,10 +170,6 @@ def long_outliers(path):
     write(path.with_name("sub-02_task-stop_outliers.tsv"), flags)
 
 
-def unrecorded_filter(path):
-    next(path.parent.glob("*denoised*")).unlink()
-
-
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -163,7 +179,10 @@ def unrecorded_filter(path):
         (rewrite(lambda table: table.astype(str).mask(table == table.iloc[4], "?")), "line 6"),
         (rewrite(lambda table: table.sample(frac=1, random_state=0)), "signal above 0.1 Hz"),
         (long_outliers, "outliers.tsv has 117"),
-        (unrecorded_filter, "no low-pass filter is recorded"),
+        (
+            sidecar(SoftwareFilters={"High-pass filter": {"cutoff (Hz)": 0.01, "Filter order": 2}}),
+            "no low-pass filter is recorded",
+        ),
         (sidecar(RepetitionTime=1), "ends at 11"),
         (sidecar(RepetitionTime=4), "ends at 46"),
         (sidecar(SoftwareFilters={"Notch": {}}), "SoftwareFilters is"),
@@ -234,3 +253,16 @@ def test_real_series_show_the_stop_network(shared_data, tmp_path):
     assert t["stopMinusGo", "Frontal Operculum Cortex"] > 8
     assert t["stopMinusGo", "Postcentral Gyrus"] < -6
     assert abs(t["pstop", "Planum Temporale"]) < 3
+
+
+@pytest.mark.slow
+def test_real_auditory_cortex_shows_no_slope_when_the_filter_is_unknown(shared_data, tmp_path):
+    folder = tmp_path / "series"
+    shutil.copytree(shared_data / "bold/ds000030-regions", folder, copy_function=shutil.copyfile)
+    for path in folder.glob("sub-*/func/*.json"):
+        path.write_text('{"RepetitionTime": 2}')
+    command = [str(shared_data / "events/ds000030"), str(tmp_path / "out"), "all"]
+    assert main([*command, "--derivatives", str(folder)]) == 0
+    tests = read_result(tmp_path / "out/group/roi_tests.tsv").set_index(["contrast", "roi"])
+    print(tests["statistic"].unstack("contrast").round(1).to_string())
+    assert tests["statistic"]["pstop"].filter(regex="Planum|Heschl").abs().max() < 3

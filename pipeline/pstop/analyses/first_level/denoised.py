@@ -6,7 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from pstop.analyses.first_level.maths.design import RunFrame
-from pstop.analyses.first_level.maths.passband import filter_mismatch, filtered_frame, passband
+from pstop.analyses.first_level.maths.passband import (
+    band_with_signal,
+    filter_mismatch,
+    filtered_frame,
+    passband,
+)
 from pstop.common.arrays import Flags, Floats
 from pstop.common.butterworth import Butterworth
 from pstop.common.tables import fold, read_table
@@ -41,6 +46,7 @@ def as_filtered(
             f"{series.name} {fault}. The design must get the same filter as the data, so correct "
             "its SoftwareFilters or RepetitionTime."
         )
+    filter_ = filter_ or band_with_signal(covered, frame.repetition_time)
     if filter_ is None:
         return series, frame
     band = passband(filter_, series.n_volumes, frame.repetition_time)

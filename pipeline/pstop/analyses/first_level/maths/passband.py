@@ -21,6 +21,7 @@ _LEAST_GAIN = 0.25
 _STOPPED_GAIN = 0.01
 _MAX_STOPPED_POWER = 0.05  # beside the passband's; real filtered series have about 0.001
 _CLIFF = 1e-3
+_SHARP_ORDER = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,11 +82,24 @@ def filter_mismatch(series: Floats, filter_: Butterworth | None, step: float) ->
             return f"has plenty of signal above {filter_.low_pass:g} Hz, where its filter ends"
         if np.median(passed[-8:].mean(axis=0) / power[gain > 0.5].mean(axis=0)) < _CLIFF:
             return f"has no signal just below {filter_.low_pass:g} Hz, which its filter passes"
-        return None
-    slow, fast = power[(frequencies > 0.02) & (frequencies < 0.08)], power[-len(power) // 5 :]
-    if len(slow) >= 8 and (fast.mean(axis=0) < _CLIFF * slow.mean(axis=0)).all():
+    elif filter_ and band_with_signal(series, step):
         return "has lost its fast frequencies in every region, and no low-pass filter is recorded"
     return None
+
+
+def band_with_signal(series: Floats, step: float) -> Butterworth | None:
+    """A sharp cut where the spectrum of (volumes, regions) ends, if a filter has ended it.
+
+    The cut only drops frequencies that hold nothing, and so would count as false degrees of
+    freedom. What the unknown filter did to the response's shape is left to the shape terms.
+    """
+    frequencies = _frequencies(len(series), step)
+    power = (_cosines(len(series), len(series)) @ series) ** 2
+    slow, fast = power[(frequencies > 0.02) & (frequencies < 0.08)], power[-len(power) // 5 :]
+    if len(slow) < 8 or not (fast.mean(axis=0) < _CLIFF * slow.mean(axis=0)).all():
+        return None
+    shares = np.convolve((power / slow.mean(axis=0)).mean(axis=1), np.ones(5) / 5, "same")
+    return Butterworth(0, float(frequencies[shares > _LEAST_GAIN**2].max()), _SHARP_ORDER)
 
 
 def _frequencies(n_volumes: int, repetition_time: float) -> Floats:
