@@ -25,7 +25,7 @@ from tests.analyses.simulation.helpers import tiny_study
 
 pytestmark = pytest.mark.slow
 
-PLANTED = {"center": (0, -18, 18), "radius": 500, "gain_sd": 0}
+PLANTED = {"center": (0, -18, 18), "radius": 500, "gain_sd": 0, "brain": "spm"}
 
 
 def compare(analysis, n, detected):
@@ -79,7 +79,7 @@ def test_power_from_a_pilots_noise_matches_the_whole_pipeline(tmp_path):
 def fitted_effects(scan, effect, gains, rng):
     """A participant's estimates in as many independent regions as there are gains."""
     designs = build_designs(scan.trials, scan.runs, Settings().first_level, scan.duration)
-    response = PlantedResponse.of(effect, 1, scan.trials)
+    response = PlantedResponse.of(effect, 1, scan.trials, "spm")
     series = []
     for run in scan.runs:
         rows = scan.trials[scan.trials["run"] == run.label]

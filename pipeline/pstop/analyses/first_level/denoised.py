@@ -21,6 +21,11 @@ from pstop.spaces.kinds import open_series
 from pstop.study.metadata import read_json
 from pstop.study.study import Run
 
+UNRECORDED_FILTER = (
+    "The series has been low-pass filtered, but no sidecar says how, so its empty frequencies are "
+    "dropped. Effects and time courses are those of the filtered signal; add SoftwareFilters to "
+    "the sidecar to undo that."
+)
 _LEAST_FILLED = 0.6  # the share of a series that its trials must reach into
 _ALL_VOLUMES = (
     "Events can be placed only in a series that has every volume of the scan. Make it again with "

@@ -88,7 +88,9 @@ def fit_series(
         )
     mask[np.unravel_index(voxels[~valid], mask.shape, order="F")] = False
     noises = noise[:, valid], region_noise[:, valid_regions]
-    courses, values = courses[: len(voxels)][valid], values[..., : len(voxels)]
+    courses, values = courses[: len(voxels)], values[..., : len(voxels)]
+    if not valid.all():
+        courses = courses[valid]
     return Maps(space, mask, designs.contrasts, *noises, courses, voxels, values)
 
 

@@ -135,6 +135,8 @@ def _read_run(study: Study, run: Run, bold: Path, onsets: Floats) -> ScannedRun:
     if filter_ := read_filter(run, step):
         notes += (f"{FILTER_NOTE}{filter_}.",)
     series, fitted_frame = denoised.as_filtered(series, frame, filter_)
+    if fitted_frame.filtering and not filter_:
+        notes += (denoised.UNRECORDED_FILTER,)
     return ScannedRun(series, None, confounds, frame, fitted_frame, notes)
 
 
