@@ -11,6 +11,8 @@ from pstop.config.load import load_settings
 from pstop.errors import InputError
 from pstop.report.blocks import Paragraph, Plot
 from pstop.report.figures import figure_style
+from pstop.workflows.engine.fingerprint import input_identities
+from pstop.workflows.engine.stages import BEHAVIOR
 from tests.analyses.behavior.helpers import run_step, simulate, table_of, write_bids
 
 
@@ -197,3 +199,10 @@ def test_covariates_come_from_other_tables_and_from_behaviour(adjusted):
 def test_a_covariate_or_table_that_cannot_be_used_is_refused(adjusted, tmp_path, group, message):
     with pytest.raises(InputError, match=message):
         run_step(adjusted.bids_dir, tmp_path, group=group)
+
+
+def test_an_edit_to_a_joined_table_makes_results_stale(adjusted):
+    before = input_identities(adjusted, BEHAVIOR, None)
+    with (adjusted.bids_dir / "phenotype/bdi.tsv").open("a") as table:
+        table.write("99\t1\t1\n")
+    assert input_identities(adjusted, BEHAVIOR, None) != before
