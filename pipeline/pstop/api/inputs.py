@@ -69,6 +69,7 @@ def read_participants(bids_dir: PathLike, *, covariates: Sequence[str] = ()) -> 
     if not Path(bids_dir).is_dir():
         raise InputError(f"{bids_dir} is not a folder. Give the dataset's top folder.")
     table = participants.read_participants(Path(bids_dir))
+    table = participants.spelt_as(table, _many(covariates))
     return table.assign(
         **{name: participants.as_covariate(table, name) for name in _many(covariates)}
     )
