@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -13,9 +14,11 @@ from hypothesis import strategies as st
 
 from pstop.analyses.first_level.cost import Cost
 from pstop.config.settings import Settings
+from pstop.errors import InputError
 from pstop.study.study import Study, Visit
 from pstop.workflows.cli.arguments import parse
 from pstop.workflows.engine.plans import Request
+from pstop.workflows.slurm import scheduler
 from pstop.workflows.slurm.job_scripts import (
     JobSize,
     array_script,
@@ -36,7 +39,7 @@ def sbatch_calls(tmp_path, monkeypatch):
     scripts = {
         "sbatch": f'{note}; [[ -e refuse && $* = *group.sh ]] && exit 1; echo "$(wc -l <calls);x"',
         "scancel": note,
-        "squeue": 'cat "$(dirname "$0")/queue"',
+        "squeue": '[[ $* != *--clusters=x* ]] || cat "$(dirname "$0")/queue"',
         "scontrol": "echo 'MaxArraySize            = 2'",
     }
     for name, script in scripts.items():
@@ -121,13 +124,37 @@ def test_only_unfinished_work_is_submitted_and_only_once(bids, finished, tmp_pat
     assert run(bids, finished, "all", "--slurm") == 0
     assert re.findall(r"sub-\d+", only(finished, "participant.sh").read_text()) == ["sub-02"]
     assert "--dependency=afterok:1 " in sbatch_calls()[1]
-    assert json.loads(only(finished, "jobs.json").read_text())["jobs"] == ["1", "2"]
+    assert json.loads(only(finished, "jobs.json").read_text())["jobs"] == ["1;x", "2;x"]
     (tmp_path / "bin" / "queue").write_text("2 Priority\n")
     assert run(bids, finished, "all", "--slurm") == 0
     assert len(sbatch_calls()) == 2
     (tmp_path / "bin" / "queue").write_text("2 PartitionTimeLimit\n")
     assert run(bids, finished, "all", "--slurm") == 0
     assert [call.split()[0] for call in sbatch_calls()[2:]] == ["scancel", "sbatch", "sbatch"]
+
+
+@pytest.mark.parametrize(
+    ("queue", "is_cancelled"),
+    [
+        ("1 PartitionTimeLimit|short", True),
+        ("1 QOSMaxMemoryPerNode|short", True),
+        ("1 PartitionTimeLimit|short,long", False),
+        ("1 PartitionTimeLimit|short\n1 None|long", False),
+        ("1 PartitionNodeLimit|short", False),
+        ("1 QOSMaxJobsPerUserLimit|short", False),
+    ],
+)
+def test_only_a_block_that_cannot_lift_cancels(tmp_path, sbatch_calls, queue, is_cancelled):
+    (tmp_path / "bin" / "queue").write_text(f"CLUSTER: x\n{queue}\n2 Dependency|short\n")
+    with pytest.raises(InputError) if is_cancelled else nullcontext():
+        assert scheduler.unfinished(["1;x", "2;x", "3;x"]) == ["1;x", "2;x"]
+    assert sbatch_calls() == (["scancel --clusters=x 1 2"] if is_cancelled else [])
+
+
+def test_the_users_memory_option_wins(bids, tmp_path, sbatch_calls, capfd):
+    config = settings_file(tmp_path, 'slurm.options = ["--mem-per-cpu=2G"]')
+    assert run(bids, tmp_path / "out", "all", "--slurm", "--dry-run", "--config", config) == 0
+    assert re.findall(r"--mem\S*", capfd.readouterr().out) == ["--mem-per-cpu=2G"] * 2
 
 
 def test_bad_input_submits_nothing(bids, tmp_path, sbatch_calls):
@@ -139,7 +166,7 @@ def test_bad_input_submits_nothing(bids, tmp_path, sbatch_calls):
 def test_a_rejected_group_job_cancels_the_array(bids, tmp_path, sbatch_calls):
     (tmp_path / "bin" / "refuse").touch()
     assert run(bids, tmp_path / "out", "all", "--slurm") == 2
-    assert sbatch_calls()[-1] == "scancel 1"
+    assert sbatch_calls()[-1] == "scancel --clusters=x 1"
 
 
 def test_jobs_that_vanish_are_a_failure(bids, tmp_path, sbatch_calls, capfd):

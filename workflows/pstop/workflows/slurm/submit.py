@@ -136,9 +136,7 @@ def _sbatch(job: _Job, folder: Path, slurm: SlurmSettings, after: list[str]) -> 
     options += [f"--partition={slurm.partition}"] if slurm.partition else []
     options += [f"--account={slurm.account}"] if slurm.account else []
     options += slurm.options
-    if after:
-        # Without the second option, a failed participant would leave this job pending for ever.
-        options += [f"--dependency=afterok:{after[-1]}", "--kill-on-invalid-dep=yes"]
+    options += scheduler.dependency_on(after[-1]) if after else []
     return ["sbatch", "--parsable", *options, str(folder / f"{job.name}.sh")]
 
 
@@ -168,7 +166,7 @@ def _submit(jobs: list[_Job], request: Request, plan: Plan) -> list[str]:
         raise
     for job, job_id in zip(jobs, job_ids, strict=True):
         whom = "the group" if job.name == "group" else count(len(job.logs), "participant")
-        print(f"Submitted job {job_id} for {whom}.")
+        print(f"Submitted job {job_id.replace(';', ' on ')} for {whom}.")
     print(f"Scripts and logs are in {folder}", flush=True)
     return job_ids
 
@@ -184,9 +182,8 @@ def _wait(job_ids: list[str], request: Request) -> None:
     try:
         scheduler.wait_for(job_ids)
     except KeyboardInterrupt:
-        raise RunFailed(
-            f"Stopped waiting. The jobs go on; scancel {' '.join(job_ids)} ends them."
-        ) from None
+        commands = "; ".join(map(shlex.join, scheduler.cancel_commands(job_ids)))
+        raise RunFailed(f"Stopped waiting. The jobs go on; {commands} ends them.") from None
     plan = plan_level(request)
     study_state = plan.study_state
     if plan.is_done:
