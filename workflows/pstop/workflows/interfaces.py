@@ -22,7 +22,7 @@ from pstop.study.records import StageLog
 from pstop.study.study import Study, Visit
 from pstop.workflows.engine import given_files, stages
 from pstop.workflows.engine.failures import RunFailed
-from pstop.workflows.engine.folder import open_output
+from pstop.workflows.engine.folder import fitted_grids, open_output
 from pstop.workflows.engine.group_level import finish_group, group_lock, group_task
 from pstop.workflows.engine.imports import load
 from pstop.workflows.engine.plans import Request, plan_level
@@ -274,19 +274,22 @@ class GroupStep(_Step):
             self._results = self._outputs_in(study)
 
     def _request(self, results_dir: Path | None) -> Request:
-        inputs = self.inputs.get_traitsfree()
-        needs_images = self.stage.uses_images or any(Path(inputs["out_dir"]).glob("sub-*"))
+        inputs, out_dir = self.inputs, Path(self.inputs.out_dir).resolve()
+        has_fits = self.stage.uses_images or bool(fitted_grids(out_dir))
         return Request(
-            level="group" if needs_images else "behavior",
+            "group" if has_fits else "behavior",
+            Path(inputs.bids_dir).resolve(),
+            out_dir,
+            tuple(self._given("config")),
+            derivatives=Path(inputs.derivatives).resolve() if inputs.derivatives else None,
+            participants=tuple(self._given("participants")),
+            sessions=tuple(self._given("sessions")),
+            task=inputs.task or None,
+            space=inputs.space or None,
+            atlas=inputs.atlas or None,
+            analysis=inputs.analysis or None,
             results_dir=results_dir,
-            **{
-                k: Path(inputs[k]).resolve()
-                for k in ("bids_dir", "out_dir", "derivatives")
-                if k in inputs
-            },
-            **{k: tuple(self._given(k)) for k in ("config", "participants", "sessions")},
-            **{k: inputs.get(k) for k in ("task", "space", "atlas", "analysis")},
-        )  # type: ignore[arg-type]
+        )
 
     def _take_earlier_files(self, folder: Path) -> None:
         for stage in filter(lambda stage: not stage.per_visit, self.stage.after):

@@ -129,8 +129,8 @@ def visit_workflow(name: str, stored: tuple[Study, Visit] | None = None) -> Work
     inputnode = Node(IdentityInterface(list(roles), mandatory_inputs=False), "inputnode")
     outputnode = Node(IdentityInterface(["trials", *_FIT_OUTPUTS], False), "outputnode")
     trials, fit = Node(TrialTable(stored), "trials"), Node(FirstLevel(stored), "first_level")
-    for field, role in roles.items() if stored else ():
-        paths = (getattr(run, role) for run in stored[1].runs)
+    for field, role in roles.items():
+        paths = [getattr(run, role) for run in stored[1].runs] if stored else []
         setattr(inputnode.inputs, field, [str(path) for path in paths if path])
     workflow.connect(
         [

@@ -89,11 +89,11 @@ def _summary_of(trials: Path) -> TrialsSummary:
     table = read_result(trials)
     if missing := {"run", "onset", "outcome", "p_stop"} - set(table):
         raise InputError(f"{trials} has no column {min(missing)!r}. Make it with TrialTable.")
-    durations = table["duration"].dropna() if "duration" in table else []
+    has_durations = "duration" in table and table["duration"].notna().any()
     return TrialsSummary(
         understood={label: [] for label in table["run"].unique()},
         outcome_counts={},
-        median_duration=float(table["duration"].median()) if len(durations) else None,
+        median_duration=float(table["duration"].median()) if has_durations else None,
     )
 
 

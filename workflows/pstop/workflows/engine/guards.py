@@ -34,11 +34,12 @@ def absent_visits(
     for path in visit_records(study.out_dir, f"*_task-{glob.escape(study.task)}_{TRIALS.name}"):
         person, _, session = path.name.partition("_task-")[0].partition("_ses-")
         visit = Visit(person.removeprefix("sub-"), session or None, ())
-        is_chosen = visit.participant in (labels or [visit.participant])
-        is_chosen = is_chosen and visit.session in (sessions or [visit.session])
+        is_chosen = not labels or visit.participant in labels
+        is_chosen = is_chosen and (not sessions or session in sessions)
         is_excluded = person in study.settings.exclude.participants
-        if is_chosen and not is_excluded and visit.name not in present:
-            absent += [visit] if study_state.state(TRIALS, visit).lost else []
+        is_unseen = is_chosen and not is_excluded and visit.name not in present
+        if is_unseen and study_state.state(TRIALS, visit).lost:
+            absent.append(visit)
     return sorted(absent, key=lambda visit: visit.name)
 
 

@@ -8,6 +8,7 @@ from contextlib import closing
 from pstop.common.resources import Resources
 from pstop.config.load import load_settings
 from pstop.errors import InputError
+from pstop.study.records import is_locked
 from pstop.study.study import Study, Visit
 from pstop.workflows.engine.console import say
 from pstop.workflows.engine.draft import group_log, open_draft
@@ -23,6 +24,7 @@ from pstop.workflows.engine.plans import (
 )
 from pstop.workflows.engine.pool import Pool
 from pstop.workflows.engine.stages import FIT, PREDICTION, REPORT
+from pstop.workflows.engine.state import lock_of
 from pstop.workflows.engine.status import status_text
 
 
@@ -47,10 +49,8 @@ def _run_stages(plan: Plan, resources: Resources) -> None:
     if plan.is_done:
         say("Everything is up to date.")
         return
-    study_state, study = plan.study_state, plan.study_state.study
-    if REPORT in plan.stages and group_log(study.outputs.root, REPORT).exists():
-        with group_lock(study_state):
-            open_draft(study)
+    study_state = plan.study_state
+    mark_out_of_date(plan)
     pending = [stage for stage in plan.stages if not study_state.is_done(stage)]
     with closing(Pool()) as pool:
         # Both processes need nibabel. Then the worker imports its steps while this one does Nipype.
@@ -59,6 +59,15 @@ def _run_stages(plan: Plan, resources: Resources) -> None:
         from pstop.workflows.engine.plugin import run_in_pool
 
         run_in_pool(study_state, plan.stages, resources, pool)
+
+
+def mark_out_of_date(plan: Plan) -> None:
+    """Before any work, since a job that is killed cannot do it afterwards."""
+    study = plan.study_state.study
+    has_report = group_log(study.outputs.root, REPORT).exists()
+    if REPORT in plan.stages and has_report and not is_locked(lock_of(study)):
+        with group_lock(plan.study_state):
+            open_draft(study)
 
 
 def check(study: Study, visits: tuple[Visit, ...], *, quiet: bool = False) -> None:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from graphlib import TopologicalSorter
 from typing import Any
 
 from pstop.common.progress import no_progress
@@ -21,7 +22,6 @@ from pstop.workflows.interfaces import GroupStep, VisitStep
 from pstop.workflows.pipelines import level_workflow
 
 # isort: split
-import networkx as nx
 from nipype import logging  # only now that telemetry is off
 from nipype.pipeline.plugins.base import PluginBase
 
@@ -62,9 +62,8 @@ class PoolPlugin(PluginBase):  # type: ignore[misc]
         self._told: set[str] = set()
 
     def run(self, graph: Any, config: Any, updatehash: bool = False) -> None:
-        nodes = nx.lexicographical_topological_sort(
-            graph, lambda n: STAGES.index(n.interface.stage)
-        )
+        declared = sorted(graph, key=lambda node: STAGES.index(node.interface.stage))
+        nodes = TopologicalSorter({node: graph.pred[node] for node in declared}).static_order()
         steps = [(node, node.interface) for node in nodes if node.interface.stage in self._stages]
         failed: dict[Any, set[str]] = {}
         for node, step in steps:

@@ -96,8 +96,8 @@ class StudyState:
     def spaces(self) -> list[Study]:
         """The study in each space that the folder holds."""
         grids = fitted_grids(self.study.out_dir)
-        own = grids.get(self.study.task) or [self.study.grid]
-        return [placed(replace(self.study, grid=grid), grids) for grid in own]
+        own = grids.get(self.study.task, [])
+        return [placed(replace(self.study, grid=grid), grids) for grid in own] or [self.study]
 
     def state(self, stage: Stage, visit: Visit | None = None) -> State:
         key = (stage.name, visit.name if visit else None)

@@ -121,12 +121,14 @@ def _script(
     name: str, size: JobSize, directives: list[str], slurm: SlurmSettings, body: list[str]
 ) -> str:
     """No path or name goes into an #SBATCH line, where the shell's quoting does not apply."""
+    # sbatch refuses --mem beside --mem-per-cpu or --mem-per-gpu.
+    has_own_memory = any(option.startswith("--mem-per-") for option in slurm.options)
     directives = [
         f"--job-name=pstop-{name}",
         "--nodes=1",
         "--ntasks=1",
         f"--cpus-per-task={size.cpus}",
-        f"--mem={math.ceil(size.mem_gb * 1e9 / 2**20)}M",
+        *([] if has_own_memory else [f"--mem={math.ceil(size.mem_gb * 1e9 / 2**20)}M"]),
         f"--time={size.minutes}",
         *directives,
     ]

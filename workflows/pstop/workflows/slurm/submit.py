@@ -15,7 +15,7 @@ from pstop.workflows.engine.console import count, say
 from pstop.workflows.engine.failures import RunFailed
 from pstop.workflows.engine.fingerprint import digest, resolved_settings
 from pstop.workflows.engine.folder import open_output
-from pstop.workflows.engine.levels import check, conclude, refuse_early
+from pstop.workflows.engine.levels import check, conclude, mark_out_of_date, refuse_early
 from pstop.workflows.engine.plans import Plan, Request, drop_requested, plan_level
 from pstop.workflows.engine.stages import FIT, PREDICTION, REPORT
 from pstop.workflows.engine.state import Condition
@@ -151,6 +151,7 @@ def _print_jobs(jobs: list[_Job], plan: Plan) -> None:
 def _submit(jobs: list[_Job], request: Request, plan: Plan) -> list[str]:
     """Either all of the jobs are queued, or none."""
     open_output(plan.study_state.study, fits=FIT in plan.stages)
+    mark_out_of_date(plan)
     folder = new_submission(request.out_dir)
     job_ids: list[str] = []
     try:
