@@ -1,5 +1,7 @@
 """Brains that learn nothing must not show learning. With -s the slow test prints its tables."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,8 +11,8 @@ from pstop.analyses.first_level.maths.design import build_designs
 from pstop.analyses.first_level.maths.estimators import Estimators
 from pstop.analyses.first_level.maths.leaks import check_designs, largest_leak
 from pstop.analyses.first_level.settings import FirstLevelSettings
-from pstop.brains.shapes import SHAPES
-from pstop.brains.signals import ACTIVITY, brain_signal
+from pstop.brains.shapes import SHAPES, half_cosines, log_normals
+from pstop.brains.signals import ACTIVITY, battery_signal, brain_signal
 from tests.analyses.first_level.battery import (
     CASES,
     battery_signals,
@@ -148,13 +150,42 @@ def test_a_modulator_that_is_one_of_the_guards_own_terms_keeps_its_precision(col
     assert guarded.std() < 3 * plain.std()
 
 
+@pytest.fixture(params=["papers", "ds000030", "ds002790"])
+def many_scans(request, tmp_path):
+    if request.param == "papers":
+        return papers_scans(48)
+    events = request.getfixturevalue("shared_data") / "events" / request.param
+    return real_scans(events, 48, tmp_path)
+
+
+def logistic_steps(seconds, peak, trough, undershoot):
+    def step(middle, width):
+        return (1 + np.tanh((seconds - middle) / width)) / 2
+
+    fall = (1 + undershoot) * step((peak + trough) / 2, (trough - peak) / 3)
+    return step(0.6 * peak, peak / 5) - fall + undershoot * step(1.4 * trough, trough / 5)
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("design", ["papers", "ds000030", "ds002790"])
-def test_the_whole_battery(design, request, tmp_path):
-    if design == "papers":
-        scans = papers_scans(48)
-    else:
-        scans = real_scans(request.getfixturevalue("shared_data") / "events" / design, 48, tmp_path)
+def test_shapes_that_had_no_part_in_choosing_the_model(many_scans):
+    rng, shapes, scans = np.random.default_rng(7), [], many_scans[24:]
+    for family in [half_cosines, log_normals, logistic_steps] * 8:
+        peak, undershoot = rng.uniform([2.7, 0], [6, 0.35])
+        shapes.append(
+            partial(family, peak=peak, trough=rng.uniform(peak + 4, 20), undershoot=undershoot)
+        )
+    biases = []
+    for scan in scans:
+        signals = [over_runs(scan, partial(battery_signal, shape)) for shape in shapes]
+        biases.append(np.vstack(signals) @ weights_and_errors(scan)[0][MAIN].to_numpy())
+    worst = np.abs(np.mean(biases, axis=0)).max(axis=0)
+    print("The largest biases:", dict(zip(MAIN, worst.round(2).tolist(), strict=True)))
+    assert worst.max() <= 0.25
+
+
+@pytest.mark.slow
+def test_the_whole_battery(many_scans, request):
+    scans, design = many_scans, request.node.callspec.id
     guarded, plain = run_battery(scans, {}, TWO_DERIVATIVES)
 
     def worst(values):

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 from nibabel.affines import apply_affine
 
+from pstop.analyses.first_level.maths.courses import COURSE_TIMES, time_courses
 from pstop.analyses.simulation.demo import prepare_demo
+from pstop.analyses.simulation.maths.responses import varied_shape
 from pstop.common.resources import Resources
 from pstop.common.results import read_result
 from pstop.errors import InputError
@@ -66,6 +68,42 @@ def test_the_first_level_recovers_the_written_truth(tmp_path, repetition_time, s
         assert estimate == pytest.approx(value, rel=0.01, abs=0.02), contrast
 
 
+def test_uncorrected_slices_lag_in_order_and_fake_no_slope(tmp_path):
+    everywhere = {"center": (0, 0, 0), "radius": 200, "go": 0.3, "gain_sd": 0}
+    bids_dir = tiny_study(
+        tmp_path / "bids",
+        participants=1,
+        voxel_size=20,
+        schedule={"runs": 1, "trials_per_run": 144, "jitter": 1},
+        slice_timing="ascending",
+        brain="spm",
+        dtype="float32",
+        noise=NO_NOISE,
+        effects={"all": everywhere | {"stop_success": 0.8, "stop_error": 0.8}},
+    )
+    assert main([str(bids_dir), str(tmp_path / "out"), "participant", "--n-cpus", "1"]) == 0
+    assert "middle of its acquisition, 1 s in" in next(tmp_path.rglob("*fit_summary*")).read_text()
+    inside = planted_region(bids_dir, "all").get_fdata() > 0
+    slopes = nib.load(next(tmp_path.rglob("*contrast-pstop_stat-effect*gz"))).get_fdata()[inside]
+    assert np.abs(slopes).max() < 0.1
+    # The last slices are taken nearly a TR after the first, so their response seems earlier.
+    courses = time_courses(np.load(next(tmp_path.rglob("*timecourses.npy")))[[0, -1]])
+    lowest, highest = COURSE_TIMES[courses["stopMinusGo"].argmax(axis=1)]
+    assert lowest - highest == pytest.approx(1.75, abs=0.5)
+
+
+def test_by_default_responses_vary_by_region_and_person():
+    seconds = np.arange(0, 20, 0.05)
+
+    def peak_time(region, person):
+        shape = varied_shape(np.random.default_rng(region), np.random.default_rng([region, person]))
+        return seconds[shape(seconds).argmax()]
+
+    peaks = np.array([[peak_time(region, n) for n in range(1, 41)] for region in range(10)])
+    assert peaks.std(axis=1).mean() == pytest.approx(0.5, abs=0.1)
+    assert np.ptp(peaks.mean(axis=1)) > 0.8
+
+
 def test_real_events_and_confounds_with_an_effect_planted_by_sex(tmp_path, shared_data):
     bids_dir, out_dir, settings = tmp_path / "bids", tmp_path / "out", tmp_path / "sex.toml"
     settings.write_text(BY_SEX)
@@ -99,6 +137,10 @@ def test_the_demo_finds_its_cluster_and_can_run_twice(tmp_path, capfd):
         assert main(["demo", str(tmp_path)]) == 0
         assert_found(tmp_path / "sourcedata" / "simulated", tmp_path)
         assert "simulated" in "".join(capfd.readouterr())
+    auditory = planted_region(tmp_path / "sourcedata" / "simulated", "auditory").get_fdata() > 0
+    for path in tmp_path.glob("group/*contrast-*_dseg.nii.gz"):
+        found = nib.load(path).get_fdata()[auditory].any()
+        assert found == ("contrast-stopMinusGo_term-mean" in path.name), path.name
     assert "These data are simulated" in (tmp_path / "report.html").read_text()
 
 

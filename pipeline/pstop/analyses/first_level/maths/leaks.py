@@ -83,7 +83,7 @@ def _signals(designs: Designs) -> tuple[Floats, Floats, Floats]:
             battery_signal(brain, trials, times.ravel()).reshape(times.shape)
             for brain in _NONLINEAR_BRAINS
         ]
-        go, stop = (sampler.summed(1.0 * rows, shapes) for rows in (~is_stop, is_stop))
+        go, stop = (sampler.summed(rows.astype(float), shapes) for rows in (~is_stop, is_stop))
         blocks.append([run.filtered(each) for each in (go, stop, np.hstack(others))])
     go, stop, nonlinear = (np.vstack(parts) for parts in zip(*blocks, strict=True))
     return go, stop, nonlinear

@@ -65,12 +65,12 @@ def shape_terms(trials: pd.DataFrame, modulators: tuple[str, ...]) -> list[Term]
 
 
 def _responses(kinds: dict[str, Flags], is_stop: Flags) -> Iterator[Term]:
-    difference = 1.0 * kinds["stop_error"] - kinds["stop_success"]
+    difference = kinds["stop_error"].astype(float) - kinds["stop_success"]
     yield Term(np.ones(len(is_stop)), _scaled(*_ALL_TRIALS), by_type=(1, 1, 1))
-    yield Term(1.0 * is_stop, _scaled(*_STOP_TRIALS), by_type=(0, 1, 1))
+    yield Term(is_stop.astype(float), _scaled(*_STOP_TRIALS), by_type=(0, 1, 1))
     yield Term(difference, _scaled(*_STOP_OUTCOME), by_type=(0, -1, 1))
     for outcome in ("go_error", "go_omission", "go_other", "stop_other"):
-        yield Term(1.0 * kinds[outcome], _scaled(*_RARE_OUTCOME), by_type=(0, 0, 0))
+        yield Term(kinds[outcome].astype(float), _scaled(*_RARE_OUTCOME), by_type=(0, 0, 0))
 
 
 def _slopes_of_rare_outcomes(
@@ -150,7 +150,8 @@ def shape_components() -> Floats:
 
     def gamma(mode: Floats, sd: Floats) -> Floats:
         power = np.maximum((mode / sd) ** 2, 0.3)
-        return np.exp(np.maximum(power * (np.log(seconds / mode) + 1 - seconds / mode), -50))
+        exponent: Floats = power * (np.log(seconds / mode) + 1 - seconds / mode)
+        return np.exp(np.maximum(exponent, -50))
 
     family = gamma(rise, width) - depth * gamma(rise + wait, dip_width)
     family /= family.max(axis=1, keepdims=True)
