@@ -85,7 +85,8 @@ def test_the_default_preset_holds_the_defaults():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        headings = re.findall(r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.M)
+        text = (page.parent / (target or page.name)).read_text(errors="replace")  # or a picture
+        headings = re.findall(r"^#+ (.*)", text, re.M)
         slugs = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
         assert not anchor or anchor in slugs
 
