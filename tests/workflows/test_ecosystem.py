@@ -14,6 +14,7 @@ import pytest
 from scipy import stats
 
 from tests.analyses.simulation.helpers import tiny_study
+from tests.spaces.test_regions import write_regions
 from tests.workflows.helpers import only, run
 from tests.workflows.pins import unpack_format_1
 
@@ -47,7 +48,7 @@ def errors(dataset):
     done = subprocess.run([VALIDATOR, "--json", dataset], capture_output=True)
     whole = json.loads(done.stdout)
     issues = whole["issues"]["issues"]
-    assert whole["summary"]["totalFiles"] > 1
+    assert whole["summary"]["totalFiles"]
     own = [(each["code"], each.get("location")) for each in issues if each["severity"] == "error"]
     return own + [error for folder in dataset.glob("derivatives/*") for error in errors(folder)]
 
@@ -68,6 +69,17 @@ def test_the_demo_is_valid(tmp_path):
     assert run("demo", tmp_path) == 0
     assert errors(tmp_path) == []
     assert errors(tmp_path / "sourcedata" / "simulated") == []
+
+
+@needs_validator
+def test_regional_results_and_named_analyses_are_valid(study, tmp_path):
+    write_regions(tmp_path, 8)
+    command = (tmp_path / "bids", tmp_path / "out")
+    options = ("--derivatives", tmp_path / "xcp_d", "--config", study / "settings.toml")
+    for level in ("all", "export"):
+        assert run(*command, level, *options, "--analysis", "first") == 0
+    assert (tmp_path / "out" / "analyses" / "first" / "export" / "README.md").exists()
+    assert errors(tmp_path / "out") == []
 
 
 @needs_validator

@@ -78,7 +78,7 @@ def read_bids_filter(path: Path | None) -> BidsFilter:
     for name, given in query.items():
         if name in _ALWAYS_THE_SAME:
             continue
-        if (key := names.get(name, name)) not in names.values():
+        if (key := names.get(name, str(name))) not in names.values():
             raise InputError(f"{path}: pstop cannot filter by {name!r}. {suggest(name, names)}")
         values = given if isinstance(given, list) else [given]
         if not values or not all(value is None or type(value) in (str, int) for value in values):

@@ -28,7 +28,7 @@ def write_spm(writer: Writer, names: ExportNames, events: WeightedEvents) -> Non
     for run in events.runs:
         for name, model in events.models.items():
             file = io.BytesIO()
-            savemat(file, _conditions(events, model, run))
+            savemat(file, _conditions(events, model, run))  # type: ignore[arg-type]
             path = (
                 names.folder("spm") / f"{names.run_stem(run)}_desc-{as_label(name)}_conditions.mat"
             )
