@@ -266,3 +266,17 @@ def test_named_layouts(read, name):
     trials = read(LAYOUTS[name])
     assert_same(trials, TRUTH)
     assert trials.attrs["understood"][0] == f"The columns are those of {name}."
+
+
+def test_a_score_that_the_layout_lacks_is_not_taken_for_correct(read):
+    with pytest.raises(InputError, match="WrongKey"):
+        read(LAYOUTS["UCLA"].replace("JUNK", "WrongKey"))
+
+
+def test_stop_outcomes_must_not_run_against_the_staircase(read):
+    steps = per_outcome(TRUTH, (0, 0, 0, 0.02, -0.02))
+    columns = {"trial_type": KIND, "go_rt": RT[~IS_STOP], "ssd": 0.3 + steps.cumsum() - steps}
+    trials = read(table(columns | {"accuracy": ACCURACY}))
+    assert list(trials["outcome"]) == list(TRUTH["outcome"])
+    with pytest.raises(InputError, match="staircase"):  # this one scores the button
+        read(table(columns | {"accuracy": per_outcome(TRUTH, (1, 0, 0, 0, 1))}))

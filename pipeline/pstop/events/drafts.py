@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pstop.common.arrays import Flags, Floats
 from pstop.common.tables import Table, is_missing, parse_number
 from pstop.common.vocabulary import OUTCOMES
 from pstop.errors import InputError
@@ -132,7 +133,7 @@ def _bases(failed: Mapping, table: Table) -> Iterator[dict[str, Any]]:
     yield keys
 
 
-def _within_trials(cells: list[str], onsets: Any, cues: list[str], asked: list[str]) -> set[str]:
+def _within_trials(cells: list[str], onsets: Floats, cues: list[str], asked: list[str]) -> set[str]:
     """Those labels whose rows follow a cue much sooner than the next trial does."""
     lags, last, cue_labels = defaultdict(list), -math.inf, set(cues)
     for row in np.argsort(onsets[: len(cells)], kind="stable").tolist():
@@ -151,7 +152,7 @@ def _likely_meaning(label: str) -> tuple[str, str]:
     return (_RULE_OF_KIND.get(said.kind or "", ""), said.result or "") if said else ("", "")
 
 
-def _likely_types(table: Table, answered: Any) -> tuple[str, dict[str, list[str]]]:
+def _likely_types(table: Table, answered: Flags) -> tuple[str, dict[str, list[str]]]:
     """The likeliest column of trial types, and its values under the likeliest rules."""
     typed = {each.column: each for each in find_labels(table) if each.saying("go", "stop", "nogo")}
     for column in [*typed, *named(table, TYPE_NAME)]:
@@ -202,12 +203,12 @@ def _fixes(mapping: Mapping) -> Iterator[Draft]:
     is_stop = np.concatenate([run.is_stop for run in runs])
     pool = Pool(stacked([run.answers for run in runs]), mapping.labels, ~np.isnan(times), [])
     yield from _stop_fixes(mapping, pool, runs[0], times, is_stop)
-    yield from _go_fixes(mapping, pool, runs[0], is_stop)
     yield {"swapped_buttons": True}, "With swapped_buttons = false, go and go_error change places."
+    yield from _go_fixes(mapping, pool, runs[0], is_stop)
 
 
 def _stop_fixes(
-    mapping: Mapping, pool: Pool, run: Trials, times: Any, is_stop: Any
+    mapping: Mapping, pool: Pool, run: Trials, times: Floats, is_stop: Flags
 ) -> Iterator[Draft]:
     table, timed = pool.table, run.response_time.columns
     same = find_repeated(times[is_stop])
@@ -235,7 +236,7 @@ def _stop_fixes(
         yield {"outcomes": outcomes}, ""
 
 
-def _go_fixes(mapping: Mapping, pool: Pool, run: Trials, is_stop: Any) -> Iterator[Draft]:
+def _go_fixes(mapping: Mapping, pool: Pool, run: Trials, is_stop: Flags) -> Iterator[Draft]:
     """Rules that list the right responses: a list of wrong ones would miss those of other files."""
     rules: dict[str, Any] = dict(mapping.settings.outcomes)
     go, answered = rules.pop("any_go", ()), pool.answered & ~is_stop
@@ -246,7 +247,7 @@ def _go_fixes(mapping: Mapping, pool: Pool, run: Trials, is_stop: Any) -> Iterat
             np.array(pool.table.columns[column])[answered].tolist()
         ).most_common(1)
         yield {"outcomes": rules | {"go": narrowed(go, {column: [right]}), "go_error": go}}, ""
-    elif mapping.doubt and "which" in mapping.doubt and (keys := find_keys(pool, ~is_stop)):
+    elif not any(each.scores_go for each in pool.labels) and (keys := find_keys(pool, ~is_stop)):
         # The commonest key may be the wrong one, so the draft takes them in their own order.
         usual = keys.usual()
         key_of = dict(zip(usual, sorted(usual.values(), key=as_key), strict=True))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from pstop.common.tables import Table, fold, is_missing, parse_number
@@ -20,6 +20,7 @@ FLAGS = dict.fromkeys(("1", "true", "yes", "y"), True) | dict.fromkeys(
     ("0", "false", "no", "n"), False
 )
 MAX_LABELS = 200  # a column with more distinct values than this holds no labels
+GO, STOP = (None, "go"), (None, "stop", "nogo")  # the kinds that a label may state, on each
 _SILENT = Meaning()
 
 
@@ -35,6 +36,10 @@ class Labels:
     def values(self, test: Callable[[Meaning], object]) -> tuple[str, ...]:
         return tuple(sorted(cell for cell, said in self.meanings.items() if said and test(said)))
 
+    def scoring(self, kinds: Collection[str | None], *results: str) -> tuple[str, ...]:
+        """The values that give one of these results on one of these kinds of trial."""
+        return self.values(lambda said: said.kind in kinds and said.result in results)
+
     def saying(self, *senses: str) -> tuple[str, ...]:
         """The values that give one of these kinds or results."""
         return self.values(lambda said: said.kind in senses or said.result in senses)
@@ -42,9 +47,7 @@ class Labels:
     @property
     def scores_go(self) -> bool:
         """Whether it tells right go responses from wrong ones."""
-        return self.only_for != "stop" and bool(
-            self.values(lambda m: m.kind in (None, "go") and m.result in ("correct", "wrong"))
-        )
+        return self.only_for != "stop" and bool(self.scoring(GO, "correct", "wrong"))
 
     @property
     def names_the_event(self) -> bool:

@@ -1,5 +1,6 @@
 """Working out one mapping for files that have the same columns, and reading them through it."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -9,9 +10,9 @@ import numpy as np
 from pstop.common.tables import Table
 from pstop.errors import InputError
 from pstop.events import columns, verify
-from pstop.events.labels import MAX_LABELS, TYPE_NAME, Labels, find_labels
+from pstop.events.labels import GO, MAX_LABELS, TYPE_NAME, Labels, find_labels
 from pstop.events.layouts import with_layout
-from pstop.events.recognition import Pool, score_rules, type_rules, wrong_keys
+from pstop.events.recognition import Pool, find_keys, score_rules, type_rules, wrong_keys
 from pstop.events.rules import Matcher, Unsure, columns_of, stacked
 from pstop.events.settings import EventsSettings, TimeColumn
 from pstop.events.times import read_times
@@ -49,12 +50,14 @@ class Mapping:
         trials = find_trials(table, settings)
         if self.stated.outcomes.keys().isdisjoint(("go", "go_error")):
             verify.check_score_codes(trials, self.labels)
+        if self.layout and not self.stated.has_trial_types:
+            verify.check_all_scored(trials, settings)
         verify.check_rivals(trials, settings, self.rivals)
         is_unscored = "any_go" in trials.outcome and {"go", "go_error"}.isdisjoint(
             {*settings.outcomes, *(settings.scores or ())}
         )
         score_trials(trials, settings, is_plan=self.is_plan)
-        if is_unscored and not any(choice.startswith("keys") for choice in self.choices):
+        if is_unscored:
             trials.notes.append(
                 "Nothing marks a go response as right or wrong, so all count as correct."
             )
@@ -100,13 +103,12 @@ def work_out(tables: Sequence[Table], stated: EventsSettings, *, is_plan: bool =
     settings, layout = with_layout(tables[0], stated)
     mapping = Mapping(tables, stated, settings, layout, is_plan)
     kept = [drop_ignored(table, settings) for table in tables]
-    whole, unfiltered = stacked(kept), stacked(tables)
+    whole = stacked(kept)
     if settings.scores is None or not settings.has_trial_types:
         mapping.labels = find_labels(whole)
-        keys = "|".join((columns.PRESSED_KEY, columns.EXPECTED_KEY, columns.ARROW))
         names = [*columns.named(whole, TYPE_NAME), *(each.column for each in mapping.labels)]
-        for group in (*zip(names), tuple(columns.named(whole, keys))):
-            mapping.seen[group] = _distinct(unfiltered, group)
+        seen = {(name,): set().union(*(_distinct(t, (name,)) for t in tables)) for name in names}
+        mapping.seen = {name: cells for name, cells in seen.items() if len(cells) <= MAX_LABELS}
     try:
         _find_times(mapping, whole)
         if not settings.has_trial_types:
@@ -143,12 +145,8 @@ def _find_times(mapping: Mapping, table: Table) -> None:
         if len(chosen) > 1:
             mapping.rivals += [("response_time", each) for each in chosen]
         for each in columns.partial_response_time_columns(table):
-            filled = [table.columns[other.column] for other in (each, *chosen)]
-            rows = zip(*filled, strict=True)
-            if not any(
-                columns.is_press(own) and any(map(columns.is_press, rest)) for own, *rest in rows
-            ):
-                chosen += [each] if each.column not in [c.column for c in chosen] else []
+            if not any(_overlap(table, each.column, other.column) for other in chosen):
+                chosen.append(each)
         mapping.choices.append(f"response times: {[each.column for each in chosen]}")
         found["response_time"] = chosen or False
     if settings.stop_signal_delay is None:
@@ -158,6 +156,11 @@ def _find_times(mapping: Mapping, table: Table) -> None:
         if len(planned + measured) > 1:
             mapping.rivals += [("stop_signal_delay", each) for each in planned + measured]
     mapping.settings = settings.changed(**found)
+
+
+def _overlap(table: Table, one: str, other: str) -> bool:
+    rows = zip(table.columns[one], table.columns[other], strict=True)
+    return one == other or any(all(map(columns.is_press, cells)) for cells in rows)
 
 
 def _find_types(mapping: Mapping, tables: Sequence[Table]) -> None:
@@ -192,8 +195,14 @@ def _find_scores(mapping: Mapping, tables: Sequence[Table]) -> None:
     mapping.settings = settings.changed(scores=scores)
     is_scored = any(each.scores_go and not each.saying("stop", "nogo") for each in mapping.labels)
     is_stated = not settings.outcomes.keys().isdisjoint(("go", "go_error"))
-    if not (is_scored or is_stated) and (wrong := wrong_keys(pool, ~is_stop)):
-        scores["go_error"] = [*scores.get("go_error", ()), *wrong]
+    if not (is_scored or is_stated):
+        keys = find_keys(pool, ~is_stop)
+        wrong = wrong_keys(pool, keys)
+        if wrong or keys:
+            scores["go_error"] = [*scores.get("go_error", ()), *wrong]
+        if keys:
+            pair = (keys.due, keys.pressed)
+            mapping.seen[pair] = _distinct(stacked(tables), pair)
     swapped = settings.swapped_buttons
     if swapped is None and _swaps_are_clear(mapping, runs):
         swapped = True
@@ -207,21 +216,12 @@ def _swaps_are_clear(mapping: Mapping, runs: Sequence[Trials]) -> bool:
     The labels must have been scored and find no fault, and the column must either make sense in
     most runs or call nearly every response of the study wrong.
     """
-    scored = [
-        each for each in mapping.labels if each.saying("stop") and each.saying("correct", "wrong")
-    ]
-    if not scored or any(
-        each.values(lambda m: m.kind != "stop" and m.result == "wrong") for each in scored
-    ):
+    scored = [e for e in mapping.labels if e.saying("stop") and e.saying("correct", "wrong")]
+    if not scored or any(each.scoring(GO, "wrong") for each in scored):
         return False
-    wrong = tuple(
-        {each.column: each.saying("wrong")}
-        for each in mapping.labels
-        if each.is_flag and each.only_for != "stop"
-    )
-    marks = [
-        Matcher(run.answers).rows(wrong, "events")[run.answered & ~run.is_stop] for run in runs
-    ]
+    flags = [each for each in mapping.labels if each.is_flag and each.scores_go]
+    wrong = tuple({each.column: each.saying("wrong")} for each in flags)
+    marks = [Matcher(r.answers).rows(wrong, "events")[r.answered & ~r.is_stop] for r in runs]
     shares = np.array([each.mean() for each in marks if each.size])
     return bool(wrong and shares.size and ((shares < 0.25).mean() >= 0.5 or shares.mean() >= 0.95))
 
@@ -236,6 +236,7 @@ def _find_paradigm(mapping: Mapping) -> None:
         text for rule in rules for each in rule for name in each for text in (name, *each[name])
     }
     words = {read_label(word) for name in names for word in split_words(name)}
-    if rows or any(said and said.kind == "nogo" for said in words):
+    is_named = re.search("task-[^_]*(nogo|gng)", mapping.tables[0].path.name.casefold())
+    if rows or is_named or any(said and said.kind == "nogo" for said in words):
         mapping.settings = settings.changed(paradigm="go/no-go")
         mapping.choices.append("go/no-go")

@@ -10,12 +10,13 @@ import numpy as np
 from pstop.common.arrays import Flags
 from pstop.common.tables import Table, fold, is_missing
 from pstop.events.columns import ARROW, EXPECTED_KEY, PRESSED_KEY, as_key, is_press, named
-from pstop.events.labels import FLAGS, MAX_LABELS, TYPE_NAME, Labels
+from pstop.events.labels import FLAGS, GO, MAX_LABELS, STOP, TYPE_NAME, Labels
 from pstop.events.rules import NO_TIME, Matcher, Unsure
 from pstop.events.settings import Condition
 
 Rules = dict[str, list[Condition]]
 _AGREEMENT = 0.85  # of a study's responses, to show which key goes with which cue
+_UNTYPED = ("withheld", "missed", "unusable")  # such a label marks a trial, of whatever type
 _GO_SCORES = {
     "go": ("correct", "hit"), "go_error": ("wrong",), "go_omission": ("withheld", "missed"),
     "go_other": ("unusable", "other"),
@@ -50,16 +51,13 @@ def type_rules(pool: Pool, time_columns: Sequence[str], delay: str | None) -> Ru
         # A NULL under `accuracy` is a missing value; under `trial_type` it is a filler.
         beside = {} if each.names_the_event or each.saying("go") else untyped
         rules["ignore"].append(beside | {each.column: each.saying("filler")})
-        rules["go_other"].append(
-            {each.column: each.values(lambda m: (m.kind, m.result) == ("go", "other"))}
-        )
+        rules["go_other"].append({each.column: each.scoring(["go"], "other")})
         rules["any_go"].append({each.column: each.saying("go")})
         rules["any_stop"].append({each.column: each.saying("stop", "nogo")})
     is_filler = pool.rows(*rules["ignore"])
     is_go, is_stop = (pool.rows(*rules[name]) & ~is_filler for name in ("any_go", "any_stop"))
-    if (is_filler & pool.answered).sum() > 3 and not (
-        is_stop.any() and pool.answered[~is_filler].any()
-    ):
+    has_trials = is_stop.any() and pool.answered[~is_filler].any()
+    if (is_filler & pool.answered).sum() > 3 and not has_trials:
         raise Unsure("there are responses on rows that seem not to be trials")
     delayed = ~pool.rows({delay: NO_TIME}) if delay else np.zeros_like(is_go)
     is_nogo = pool.rows(*({each.column: each.saying("nogo")} for each in typed))
@@ -80,17 +78,11 @@ def type_rules(pool: Pool, time_columns: Sequence[str], delay: str | None) -> Ru
     else:
         unexplained = pool.rows(untyped) & is_junk & ~((delayed | pool.answered) & delays_tell)
         pool.choices.append(f"delays type unlabelled trials: {delays_tell}")
-        for each in typed:
-            results = (
-                "withheld",
-                "missed",
-                "unusable",
-                *(("correct", "wrong", "hit") if no_delay else ()),
-            )
-            scored = set(each.saying(*results)).intersection(untyped[each.column])
-            condition = untyped | {each.column: tuple(sorted(scored))}
-            rules["any_go"].append(condition | no_delay)
-            rules["any_stop"] += [condition] if no_delay else []
+        results = _UNTYPED + (("correct", "wrong", "hit") if no_delay else ())
+        labelled = [untyped | {each.column: each.scoring([None], *results)} for each in typed]
+        rules["any_go"] += [condition | no_delay for condition in labelled]
+        if no_delay:
+            rules["any_stop"] += labelled
     if unexplained.sum() > max(2, len(pool.table) / 20):
         kind = "unlabelled" if codes else "unusable"
         raise Unsure(f"{unexplained.sum()} {kind} rows could be go trials, stop trials or neither")
@@ -125,14 +117,11 @@ def score_rules(pool: Pool, is_stop: Flags, *, only_go: bool) -> Rules:
         if not only_go and _scores_stopping(pool, each, is_stop):
             senses |= _STOP_SCORES
         for name, results in senses.items():
-            kinds = (None, "stop", "nogo") if "stop" in name else (None, "go")
-            values = set(each.saying(*results)).intersection(each.values(lambda m: m.kind in kinds))  # noqa: B023
-            if name == "stop_success" and not each.values(
-                lambda m: m.kind == "stop" and m.result in _STOP_SCORES["stop_error"]
-            ):
+            values = each.scoring(STOP if "stop" in name else GO, *results)
+            if not each.scoring(["stop"], "wrong", "responded"):
                 # With no label for failures beside it, "SS" may just stand for "stop signal".
-                values -= set(each.values(lambda said: said.tentative))
-            rules[name].append({each.column: tuple(sorted(values))})
+                values = tuple(v for v in values if v not in each.values(lambda m: m.tentative))
+            rules[name].append({each.column: values})
     return _without_empty(rules)
 
 
@@ -147,10 +136,9 @@ def _scores_stopping(pool: Pool, labels: Labels, is_stop: Flags) -> bool:
     else:
         is_scored = pool.rows({labels.column: labels.values(lambda said: said.result)})
         is_about_keys = re.search("resp|key|button|choice", fold(labels.column))
-        verdict = is_scored[is_stop].all() and (
-            not is_about_keys
-            or (pool.answered.any() and labels.is_flag and "choice" not in fold(labels.column))
-        )
+        # E-Prime and PsychoPy name the accuracy of a whole trial after its response.
+        is_of_trial = labels.column.endswith((".ACC", ".corr")) and pool.answered.any()
+        verdict = is_scored[is_stop].all() and (is_of_trial or not is_about_keys)
     pool.choices.append(f"{labels.column} scores stopping: {verdict}")
     return bool(verdict)
 
@@ -167,7 +155,7 @@ class Keys:
     def usual(self) -> dict[str, str]:
         """The key for each side, commonest pair first."""
         counts: Counter[tuple[str, str]] = Counter()
-        for (due, pressed), count in sorted(self.pairs.items()):
+        for (due, pressed), count in sorted((+self.pairs).items()):
             counts[self.sides[due], as_key(pressed)] += count
         key_of: dict[str, str] = {}
         for (side, key), _ in counts.most_common():
@@ -200,15 +188,15 @@ def find_keys(pool: Pool, is_go: Flags) -> Keys | None:
     counted = is_go & pool.answered if pool.answered.any() else is_go
     rows = zip(table.columns[due], table.columns[pressed[0]], counted.tolist(), strict=True)
     zero_is_key = "0" in sides.values() or pool.answered.any()
-    pairs = Counter(
-        (cue, key) for cue, key, counts in rows
-        if counts and sides[cue] and (as_key(key) if zero_is_key else is_press(key))
-    )  # fmt: skip
-    is_choice = len({sides[cue] for cue, _ in pairs}) > 1 and len(pairs) <= MAX_LABELS
+    pairs: Counter[tuple[str, str]] = Counter()
+    for cue, key, is_counted in rows:
+        if sides[cue] and (as_key(key) if zero_is_key else is_press(key)):
+            pairs[cue, key] += is_counted  # a pair from other trials still needs its rule
+    is_choice = len({sides[cue] for cue, _ in +pairs}) > 1 and len(pairs) <= MAX_LABELS
     return Keys(due, pressed[0], pairs, sides) if is_choice else None
 
 
-def wrong_keys(pool: Pool, is_go: Flags) -> list[Condition]:
+def wrong_keys(pool: Pool, keys: Keys | None) -> list[Condition]:
     """Go errors from the pressed keys, beside the correct keys or the side of the arrow."""
     for name in named(pool.table, EXPECTED_KEY):
         flags = {
@@ -219,12 +207,10 @@ def wrong_keys(pool: Pool, is_go: Flags) -> list[Condition]:
             # Two keys are due about equally often, so this `correct_response` is a verdict.
             pool.choices.append(f"{name} is a verdict")
             return [{name: tuple(sorted({"0", *(cell for cell in flags if not flags[cell])}))}]
-    if (keys := find_keys(pool, is_go)) is None:
+    if keys is None:
         return []
-    sides, pressed = (
-        {keys.sides[due] for due, _ in keys.pairs},
-        {as_key(key) for _, key in keys.pairs},
-    )
+    sides = {keys.sides[due] for due, _ in +keys.pairs}
+    pressed = {as_key(key) for _, key in +keys.pairs}
     if sides <= pressed or pressed <= sides:
         return keys.conditions({side: side for side in sides}, right=False)
     if any(each.scores_go for each in pool.labels):

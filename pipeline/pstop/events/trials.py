@@ -134,9 +134,10 @@ def _row_per_event(
     }
     is_stop = signals >= 0
     for name in (name for name in matches if "stop" in name):
-        is_stop |= (
-            in_trial[name] if name == "any_stop" else matches[name][cues] & (not rows.stop_signal)
-        )
+        if name == "any_stop":
+            is_stop |= in_trial[name]
+        elif not rows.stop_signal:
+            is_stop |= matches[name][cues]
     names = np.where(is_stop, "any_stop", "any_go").astype("U12")
     for name in (name for name in matches if name != "ignore"):
         names[in_trial[name] & (names == ("any_stop" if "stop" in name else "any_go"))] = name

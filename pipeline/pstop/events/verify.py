@@ -1,6 +1,5 @@
 """Testing a reading against what the task must satisfy, and against the columns left unused."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from pstop.common.tables import Table, fold, parse_number
 from pstop.errors import InputError
 from pstop.events.columns import VAGUE_DELAY, is_press, named, shows_presses
 from pstop.events.labels import TYPE_NAME, Labels, find_practice
-from pstop.events.rules import Unsure, quote
+from pstop.events.rules import Matcher, Unsure, columns_of, quote
 from pstop.events.settings import EventsSettings, TimeColumn
 from pstop.events.times import read_times
 from pstop.events.trials import Trials
@@ -81,6 +80,20 @@ def find_score_codes(table: Table, labels: Sequence[Labels], rows: Flags) -> str
             if not all(each.meanings.get(cells[row]) for row in np.flatnonzero(rows).tolist()):
                 return each.column
     return None
+
+
+def check_all_scored(trials: Trials, settings: EventsSettings) -> None:
+    """A layout lists every score of a go response, so another one is not known to be right."""
+    rules = [rule for name, rule in (settings.scores or {}).items() if "go" in name]
+    unscored = trials.answered & (trials.outcome == "any_go")
+    for rule in rules:
+        unscored &= ~Matcher(trials.answers).rows(rule, "events.scores")
+    if unscored.any():
+        row, table = int(unscored.argmax()), trials.answers
+        cells = quote(table, columns_of(table, rules), row)
+        raise Unsure(
+            f"the score of the go response on line {table.lines[row]} is unknown ({cells})"
+        )
 
 
 def check_rivals(
@@ -180,9 +193,8 @@ def check_delays(trials: Trials) -> None:
         return
     # A measured delay of 0 on failed stops alone means that the signal never played.
     only_on_errors = (trials.outcome[zero] == "stop_error").all()
-    if positive.min(initial=math.inf) > 0.11 and (
-        only_on_errors if positive.size else zero.sum() > 4 and not only_on_errors
-    ):
+    is_unplayed = only_on_errors and positive.size and positive.min() > 0.11
+    if is_unplayed or (not positive.size and not only_on_errors and zero.sum() > 4):
         delay[zero] = np.nan
         trials.notes.append(
             f"{zero.sum()} stop trial(s) have a delay of 0, which was taken as not recorded. If a "
@@ -254,10 +266,16 @@ def check_study(runs: Sequence[Trials], settings: EventsSettings, *, is_scored: 
         )
     n_go = n_answered + omitted
     is_reversed = n_go >= _ENOUGH and n_answered / n_go <= max(0, failed / n_stop - 0.25)
-    if is_reversed and (len(runs) > 1 or n_stop > n_go):
+    if is_reversed and (len(runs) > 1 or n_stop > n_go or (failed and not n_answered)):
         raise Unsure(
             f"only {n_answered} of {n_go} go trials would have a response, against {failed} of "
             f"{n_stop} stop trials, so the trial types or the responses are misread"
+        )
+    steps = np.concatenate([_staircase_steps(run) for run in runs])
+    if steps.size >= 2 * _ENOUGH and np.mean(steps < 0) > 0.9:
+        raise Unsure(
+            "the delay falls after the stops that would succeed and rises after the others. A "
+            "staircase does the opposite, so the stop outcomes seem to be reversed"
         )
     is_open = settings.swapped_buttons is None and not is_scored and not settings.max_response_time
     if is_open and counts["go_error"] >= max(20, 0.9 * n_answered):
@@ -265,3 +283,13 @@ def check_study(runs: Sequence[Trials], settings: EventsSettings, *, is_scored: 
             f"{counts['go_error']} of {n_answered} go responses are marked wrong. Only you can "
             "say if the buttons were swapped: set events.swapped_buttons to true or false"
         )
+
+
+def _staircase_steps(trials: Trials) -> Floats:
+    """Each change of delay: positive if it rose after a success or fell after a failure."""
+    stops = trials.is_stop
+    outcome, change = trials.outcome[stops][:-1], np.diff(trials.delay.seconds[stops])
+    steps: Floats = change * np.select(
+        [outcome == "stop_success", outcome == "stop_error"], [1, -1]
+    )
+    return steps[np.abs(steps) > 0.005]
