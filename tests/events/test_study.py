@@ -12,6 +12,8 @@ from pstop.errors import InputError
 from pstop.events import sample
 from pstop.study.discovery import find_study
 from pstop.workflows.cli import main
+from pstop.workflows.engine.fingerprint import difference, shared_fingerprint
+from pstop.workflows.engine.stages import TRIALS
 from tests.study.helpers import as_events, per_outcome, touch, true_trials, write
 
 PLAIN = ("go", "go", "go", "stop", "stop")
@@ -81,6 +83,23 @@ def test_files_beyond_the_sample_may_have_new_labels_and_columns(tmp_path, monke
     assert [n_of("go_error", tmp_path, person) for person in "013"] == [0, 3, 3]
     with pytest.raises(InputError, match=r"sub-2_task.*'catch'"):
         read_trials(tmp_path, participants=["2"])
+
+
+def test_tables_go_stale_with_the_mapping_and_not_with_a_newcomer(tmp_path):
+    def basis():
+        study, _ = find_study(bids, tmp_path / "out", Settings(), needs_images=False)
+        return shared_fingerprint(study, TRIALS) | {"inputs": {}, "upstream": {}}
+
+    bids = tmp_path / "bids"
+    (tmp_path / "out/log").mkdir(parents=True)
+    write(path_of(bids, 0), with_keys(0))
+    first = basis()
+    write(path_of(bids, 1), with_keys(1).replace({"trial_type": {"go": "GO"}}))
+    assert difference(first, basis()) is None
+    for person in range(1, 12):
+        write(path_of(bids, person), with_keys(person, reverse=True))
+    assert "mapping" in difference(first, basis())
+    assert n_of("go", bids, "0") == 3
 
 
 def test_events_in_beh_serve_behaviour_and_no_scan(tmp_path):

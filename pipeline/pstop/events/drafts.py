@@ -63,6 +63,8 @@ def draft_mapping(failed: Mapping) -> list[str]:
             result = ", ".join(f"{counts[name]} {name}" for name in OUTCOMES if counts[name])
             remarks = [remark, f"On {len(tried.runs)} file(s) it gives {result or 'no trials'}."]
             keys = failed.stated.stated() | base | fix
+            if tried.runs and tried.settings.stop_signal_delay is False and not keys.get("rows"):
+                remarks.append('If a column holds delays, add stop_signal_delay = "its name".')
             if not (fault := tried.doubt or next(iter(tried.faults), None)):
                 return _lines(keys, remarks)
             if (merit := len(tried.runs) + (0 if fix else 0.5)) >= most:
@@ -108,7 +110,8 @@ def _bases(failed: Mapping, table: Table) -> Iterator[dict[str, Any]]:
     unplaced = labels.pop("", [])[: 4 * _MAX_VALUES]
     stops = [label for name in labels if "stop" in name for label in labels[name]]
     cues = [label for name in labels if name != "ignore" for label in labels[name]]
-    within = _within_trials(table.columns.get(column, []), onsets, cues, stops + unplaced)
+    one_run = table.columns.get(column, [])[: len(failed.tables[0])]
+    within = _within_trials(one_run, onsets, cues, stops + unplaced)
     signals = [label for label in stops if label in within]
     presses = [label for label in unplaced if label in within and np.isnan(times).all()]
     keys: dict[str, Any] = {}
@@ -125,7 +128,7 @@ def _bases(failed: Mapping, table: Table) -> Iterator[dict[str, Any]]:
     elif signals:  # stop trials have rows of their own, so a further one for the signal is no trial
         labels = {name: [c for c in labels[name] if c not in signals] for name in labels}
         ignored.append({column: signals})
-    rules = {name: [{column: values}] for name, values in labels.items() if values}
+    rules: dict[str, Any] = {name: [{column: values}] for name, values in labels.items() if values}
     ignored += rules.pop("ignore", [])
     rules = ({"ignore": ignored} if ignored else {}) | rules
     if rules or not keys:
@@ -140,7 +143,7 @@ def _within_trials(cells: list[str], onsets: Floats, cues: list[str], asked: lis
         lags[cells[row]].append(onsets[row] - last)
         last = onsets[row] if cells[row] in cue_labels else last
     longest = {label: 0.9 if label in cue_labels else 1.3 for label in asked}  # seconds
-    return {label for label in asked if np.median(lags[label]) < longest[label]}
+    return {label for label in asked if lags[label] and np.median(lags[label]) < longest[label]}
 
 
 def _likely_meaning(label: str) -> tuple[str, str]:
@@ -219,7 +222,7 @@ def _stop_fixes(
         codes = [parse_number(table.columns[name][row]) or 0 for name in timed]
         codes = [int(code) if code % 1 == 0 else code for code in codes if code > 0]
         yield {"no_response": [*mapping.settings.no_response, *codes]}, ""
-    rules: dict[str, Any] = dict(mapping.settings.outcomes)
+    rules = mapping.settings.stated().get("outcomes", {})
     stops = rules.pop("any_stop", ())
     for column in find_presses(table, is_stop & np.isnan(times)):
         distinct = set(table.columns[column])
@@ -238,7 +241,7 @@ def _stop_fixes(
 
 def _go_fixes(mapping: Mapping, pool: Pool, run: Trials, is_stop: Flags) -> Iterator[Draft]:
     """Rules that list the right responses: a list of wrong ones would miss those of other files."""
-    rules: dict[str, Any] = dict(mapping.settings.outcomes)
+    rules = mapping.settings.stated().get("outcomes", {})
     go, answered = rules.pop("any_go", ()), pool.answered & ~is_stop
     if unanswered := dict.fromkeys(run.response_time.columns, NO_TIME):
         rules["go_omission"] = [*rules.get("go_omission", ()), *narrowed(go, unanswered)]

@@ -128,7 +128,9 @@ def read_each(
     read: Callable[[Table], Trials], tables: Sequence[Table]
 ) -> tuple[list[Trials], list[str]]:
     """The runs that can be read, and why the rest cannot, unless a few are merely broken."""
-    runs, faults, breaks = [], [], []
+    runs: list[Trials] = []
+    faults: list[str] = []
+    breaks: list[str] = []
     for table in tables:
         try:
             runs.append(read(table))
@@ -172,6 +174,8 @@ def _find_types(mapping: Mapping, tables: Sequence[Table]) -> None:
         except InputError:
             answered.append(np.zeros(len(each), dtype=bool))
     mapping.has_own_types = True
+    if not any(each.saying("go", "stop") for each in mapping.labels):
+        verify.check_labels(table, ())  # a selective task is the likelier cause
     times, delays = (
         [each.column for each in chosen or () if table.find(each.column)]
         for chosen in (settings.response_time, settings.stop_signal_delay)

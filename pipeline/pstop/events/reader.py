@@ -66,6 +66,10 @@ class Reader:
         for table in filter(len, self._tables.values()):
             self._alike[frozenset(table.columns)].append(table)
 
+    @property
+    def has_sample(self) -> bool:
+        return bool(self._tables)
+
     def choices(self) -> list[str]:
         """The decisions that rest on the sample, and not on a file's own names and labels."""
         found: set[str] = set()

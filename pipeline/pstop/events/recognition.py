@@ -67,7 +67,9 @@ def type_rules(pool: Pool, time_columns: Sequence[str], delay: str | None) -> Ru
     no_delay = {delay: NO_TIME} if delay and delays_tell else {}
     unexplained = pool.rows(untyped) & ~is_filler & ~pool.answered
     is_junk = pool.rows(*({each.column: each.saying("unusable")} for each in typed))
-    blank = {each.column: ("n/a",) for each in pool.labels if each in typed or not each.is_flag}
+    blank: Condition = {
+        each.column: ("n/a",) for each in pool.labels if each in typed or not each.is_flag
+    }
     if codes := _type_codes(pool, is_go, is_stop, list(untyped)):
         column, go_codes, stop_codes = codes
         pool.choices.append(f"{column} types unlabelled trials")

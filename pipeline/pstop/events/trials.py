@@ -125,6 +125,23 @@ def _row_per_event(
             f"{late.sum()} trial(s) count as unanswered, since the response came after "
             f"events.rows.response_window = {rows.response_window:g} s."
         )
+    names = _name_trials(matcher, settings, cues, signals, answers)
+    kept = _take(table, cues)
+    if rows.response:
+        times = Times(since_cue(answers), (), ("response_time runs from cue to response row.",))
+    else:
+        times = read_times(kept, settings, "response_time", onsets[cues])
+    delays = Times(since_cue(signals))
+    if not np.isnan(delays.seconds).all():
+        delays = replace(delays, account=("stop_signal_delay runs from cue to stop-signal row.",))
+    scoring = _take(table, np.where(answers < 0, cues, answers))
+    return Trials(kept, scoring, onsets[cues], names, times, delays, [], notes)
+
+
+def _name_trials(
+    matcher: Matcher, settings: EventsSettings, cues: Indices, signals: Indices, answers: Indices
+) -> Outcomes:
+    """The first rule for its kind that any row of each trial matches."""
     matches = {
         name: np.append(matcher.rows(rule, f"events.outcomes.{name}"), False)
         for name, rule in settings.outcomes.items()
@@ -136,21 +153,12 @@ def _row_per_event(
     for name in (name for name in matches if "stop" in name):
         if name == "any_stop":
             is_stop |= in_trial[name]
-        elif not rows.stop_signal:
+        elif settings.rows and not settings.rows.stop_signal:
             is_stop |= matches[name][cues]
     names = np.where(is_stop, "any_stop", "any_go").astype("U12")
     for name in (name for name in matches if name != "ignore"):
         names[in_trial[name] & (names == ("any_stop" if "stop" in name else "any_go"))] = name
-    kept = _take(table, cues)
-    if rows.response:
-        times = Times(since_cue(answers), (), ("response_time runs from cue to response row.",))
-    else:
-        times = read_times(kept, settings, "response_time", onsets[cues])
-    delays = Times(since_cue(signals))
-    if not np.isnan(delays.seconds).all():
-        delays = replace(delays, account=("stop_signal_delay runs from cue to stop-signal row.",))
-    scoring = _take(table, np.where(answers < 0, cues, answers))
-    return Trials(kept, scoring, onsets[cues], names, times, delays, [], notes)
+    return names
 
 
 def _first_after(cues: Indices, rows: Indices, onsets: Floats) -> Indices:
@@ -170,7 +178,7 @@ def score_trials(trials: Trials, settings: EventsSettings, *, is_plan: bool = Fa
     def said(name: str) -> Flags:
         rule = next((rule for key, rule in (settings.scores or {}).items() if key == name), ())
         scored = matcher.rows(rule, f"events.scores.{name}") & (is_stop == ("stop" in name))
-        return np.where(is_open, scored, outcome == name)
+        return np.where(is_open, scored, outcome == name).astype(bool)
 
     right, wrong, omitted, other = map(said, ("go", "go_error", "go_omission", "go_other"))
     stopped, failed, unusable = map(said, ("stop_success", "stop_error", "stop_other"))

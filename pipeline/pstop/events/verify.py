@@ -91,9 +91,7 @@ def check_all_scored(trials: Trials, settings: EventsSettings) -> None:
     if unscored.any():
         row, table = int(unscored.argmax()), trials.answers
         cells = quote(table, columns_of(table, rules), row)
-        raise Unsure(
-            f"the score of the go response on line {table.lines[row]} is unknown ({cells})"
-        )
+        raise Unsure(f"the score of the response on line {table.lines[row]} is unknown ({cells})")
 
 
 def check_rivals(
@@ -289,7 +287,6 @@ def _staircase_steps(trials: Trials) -> Floats:
     """Each change of delay: positive if it rose after a success or fell after a failure."""
     stops = trials.is_stop
     outcome, change = trials.outcome[stops][:-1], np.diff(trials.delay.seconds[stops])
-    steps: Floats = change * np.select(
-        [outcome == "stop_success", outcome == "stop_error"], [1, -1]
-    )
+    due = np.select([outcome == "stop_success", outcome == "stop_error"], [1, -1])
+    steps: Floats = change * due
     return steps[np.abs(steps) > 0.005]

@@ -50,7 +50,8 @@ def prepare_trials(
     Without `learn`, beliefs are left out unless a modulator or a plug-in needs testing.
     """
     modulators = settings.first_level.modulators
-    reader = reader or visit_reader(visit, settings.events)
+    if reader is None or not reader.has_sample:
+        reader = visit_reader(visit, settings.events)
     runs = reader.read_runs(visit, [name for name in modulators if name not in _COLUMNS])
     trials = as_frame(runs)
     if learn or modulators or settings.learner.plugin:

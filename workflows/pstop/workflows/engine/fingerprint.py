@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pstop.config.settings import Settings
+from pstop.events.sample import mapping_identity
 from pstop.study.provenance import OFFLINE, content_identity, image_identity
 from pstop.study.records import Json
 from pstop.study.study import Study, Visit
@@ -26,6 +27,7 @@ def shared_fingerprint(study: Study, stage: Stage) -> Json:
         "space": study.space if uses_images else None,
         "grid": study.grid if uses_images and study.space else None,
         "settings": as_json(_used_settings(study.settings, stage)),
+        "events_mapping": mapping_identity(study) if stage == TRIALS else None,
     }
 
 
@@ -75,6 +77,8 @@ def difference(then: Json, now: Json) -> str | None:
         return f"the setting {setting} changed"
     if reason := _changed_input(then["inputs"], now["inputs"]):
         return reason
+    if then.get("events_mapping") not in (None, now.get("events_mapping")):
+        return "the study's events now give another mapping"
     if stage := _first_changed(then["upstream"], now["upstream"]):
         return f"the results of the {stage} stage changed"
     if results_version(then) != results_version(now):

@@ -39,6 +39,7 @@ TRIALS = Stage(
     settings=("events", "learner", "exclude", "first_level.modulators"),
     ignores=("exclude.participants", "exclude.max_censored"),
     per_visit=True,
+    results_version=2,
 )
 FIT = Stage(
     "fit",
@@ -56,6 +57,7 @@ EXCLUSIONS = Stage(
     "pstop.study.cohort:write_exclusions",
     settings=(*_COHORT, "group.covariates", "predict.outcome"),
     after=(TRIALS, FIT),
+    results_version=2,
 )
 BEHAVIOR = Stage(
     "behavior",
