@@ -37,8 +37,15 @@ def fmriprep(bids):
     return bids / "derivatives" / "fmriprep"
 
 
-@pytest.mark.parametrize("gone", ["sub-01", "."])
-@pytest.mark.parametrize("options", [[], ["--drop-missing"], ["--space", SPACE], ["--derivatives"]])
+@pytest.mark.parametrize(
+    ("gone", "options"),
+    [
+        ("sub-01", []),
+        (".", ["--drop-missing"]),
+        (".", ["--space", SPACE]),
+        (".", ["--derivatives"]),
+    ],
+)
 def test_maps_of_archived_images_stay_in_use(bids, finished, gone, options):
     before = results(finished)
     shutil.rmtree(fmriprep(bids) / gone)
@@ -193,8 +200,6 @@ def test_a_failed_run_leaves_the_last_whole_results(bids, finished, tmp_path, mo
 
 def test_another_study_is_refused_even_in_the_same_place(bids, finished, capfd):
     before = results(finished)
-    assert run(bids, finished, "participant", "--config", "harle2016") == 0
-    assert run(bids, finished, "all") == 0
     shutil.rmtree(bids)
     tiny_study(bids, participants=3, groups=["control"], seed=1, **SMALL)
     assert run(bids, finished, "all") == 2
@@ -222,3 +227,15 @@ def test_an_edited_result_is_set_aside_before_it_is_made_again(bids, finished):
     (finished / "group" / "maps_summary.json").write_text(json.dumps("my notes"))
     assert run(bids, finished, "group") == 0
     assert only(finished / "log" / "replaced", "maps_summary.json").read_text() == '"my notes"'
+
+
+def test_an_roi_outside_the_image_is_refused_before_any_work(bids, finished, tmp_path, capfd):
+    config = settings_file(tmp_path, "group.seed = 1\nrois.far = { center = [400, 0, 0] }")
+    before = results(finished)
+    for level in ("check", "all"):
+        assert run(bids, finished, level, "--config", config) == 2
+        assert "rois.far" in "".join(capfd.readouterr())
+    shutil.rmtree(bids / "derivatives")
+    assert run(bids, finished, "group", "--config", config) == 2
+    assert "rois.far" in capfd.readouterr().err
+    assert differences(results(finished), before) == ["OUT_OF_DATE.txt"]

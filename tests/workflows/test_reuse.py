@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 
+import nibabel as nib
 import pytest
 
 from tests.workflows.helpers import (
@@ -91,8 +92,10 @@ def test_the_participants_table_is_an_input_of_the_group_alone(bids, finished):
 
 def test_a_file_that_a_setting_names_is_an_input(bids, finished, tmp_path):
     config = settings_file(tmp_path, 'rois.mine = { mask = "mine.nii.gz" }')
-    for content in (b"one", b"two"):
-        (tmp_path / "mine.nii.gz").write_bytes(content)
+    brain = nib.load(only(bids, "sub-01*_mask.nii.gz"))
+    for value in (1, 2):
+        mask = nib.Nifti1Image(value * brain.get_fdata(), brain.affine)
+        mask.to_filename(tmp_path / "mine.nii.gz")
         assert remade(bids, finished, "all", "--config", config) == {"rois", "report"}
 
 

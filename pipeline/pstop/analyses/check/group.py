@@ -19,8 +19,8 @@ def check_group(study: Study, visits: Sequence[Visit], grids: Mapping[str, Space
     found = Findings()
     _check_grids(grids, found)
     _check_named_things(study, found)
-    if grids:
-        _check_places(study, usual_space(grids), found)
+    if grids and not found.problems:
+        check_places(study, usual_space(grids), found)
     _check_sessions(study, visits, found)
     with found.collecting():
         _check_people(study, visits, read_people(study), found)
@@ -39,13 +39,13 @@ def _check_grids(grids: Mapping[str, Space], found: Findings) -> None:
             (usual or space).require_same(space, name)
 
 
-def _check_places(study: Study, space: Space, found: Findings) -> None:
-    if not space.is_continuous:
-        with found.collecting():
-            space.read_rois(study.settings.rois or {})
-        with found.collecting():
-            if study.settings.group.mask:
-                space.read_mask(study.settings.group.mask, "group.mask")
+def check_places(study: Study, space: Space, found: Findings) -> None:
+    """The user's own ROIs and mask must lie in the data. Default ROIs need not."""
+    with found.collecting():
+        space.read_rois(study.settings.rois or {})
+    with found.collecting():
+        if study.settings.group.mask:
+            space.read_mask(study.settings.group.mask, "group.mask")
 
 
 def _check_named_things(study: Study, found: Findings) -> None:

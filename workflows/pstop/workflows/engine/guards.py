@@ -91,6 +91,8 @@ def refuse_other_analysis(study: Study) -> None:
     for stage in GROUP_STAGES:
         record = group_log(study.outputs.root, stage).record()
         then = record["basis"] if record else {}
+        if then.get("space") and "grid" not in then and study.qualifier:
+            then["grid"] = then["space"]  # format 1 could hold only the folder's first space
         for key, now in (("task", study.task), ("space", study.space), ("grid", study.grid)):
             if now and then.get(key) not in (None, now):
                 raise InputError(

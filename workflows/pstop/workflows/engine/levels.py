@@ -3,7 +3,7 @@
 import gc
 import importlib
 import json
-from contextlib import closing
+from contextlib import closing, suppress
 
 from pstop.common.resources import Resources
 from pstop.config.load import load_settings
@@ -23,8 +23,8 @@ from pstop.workflows.engine.plans import (
     read_study_state,
 )
 from pstop.workflows.engine.pool import Pool
-from pstop.workflows.engine.stages import FIT, PREDICTION, REPORT
-from pstop.workflows.engine.state import lock_of
+from pstop.workflows.engine.stages import FIT, PREDICTION, REPORT, ROIS
+from pstop.workflows.engine.state import StudyState, lock_of
 from pstop.workflows.engine.status import status_text
 
 
@@ -37,6 +37,7 @@ def run_level(request: Request, resources: Resources) -> None:
         if request.drop_missing:
             drop_requested(request)
         plan = plan_level(request)
+        mark_out_of_date(plan)
         refuse_early(plan)
         if open_output(plan.study_state.study, fits=FIT in plan.stages) != plan.study_state.study:
             plan = plan_level(request)
@@ -50,7 +51,6 @@ def _run_stages(plan: Plan, resources: Resources) -> None:
         say("Everything is up to date.")
         return
     study_state = plan.study_state
-    mark_out_of_date(plan)
     pending = [stage for stage in plan.stages if not study_state.is_done(stage)]
     with closing(Pool()) as pool:
         # Both processes need nibabel. Then the worker imports its steps while this one does Nipype.
@@ -65,7 +65,7 @@ def mark_out_of_date(plan: Plan) -> None:
     """Before any work, since a job that is killed cannot do it afterwards."""
     study = plan.study_state.study
     has_report = group_log(study.outputs.root, REPORT).exists()
-    if REPORT in plan.stages and has_report and not is_locked(lock_of(study)):
+    if REPORT in plan.stages and has_report and not plan.is_done and not is_locked(lock_of(study)):
         with group_lock(plan.study_state):
             open_draft(study)
 
@@ -83,13 +83,35 @@ def check(study: Study, visits: tuple[Visit, ...], *, quiet: bool = False) -> No
 
 
 def refuse_early(plan: Plan) -> None:
-    """A mistake in the group's settings should not surface only after hours of fitting."""
-    study_state = plan.study_state
+    """A mistake in the group's settings should not surface only after hours of work."""
+    study_state, settings = plan.study_state, plan.study_state.study.settings
+    problems: list[str] = []
     if FIT in plan.stages and REPORT in plan.stages and not study_state.is_done(FIT):
         from pstop.analyses.check.group import check_group
 
-        if problems := check_group(study_state.study, study_state.visits, grids={}).problems:
-            raise InputError("\n".join(problems))
+        problems = check_group(study_state.study, study_state.visits, grids={}).problems
+    names_places = bool(settings.rois or settings.group.mask)
+    if names_places and ROIS in plan.stages and not study_state.is_done(ROIS):
+        problems = problems or _misplaced(study_state)
+    if problems:
+        raise InputError("\n".join(problems))
+
+
+def _misplaced(study_state: StudyState) -> list[str]:
+    """Judged on the first image, or else saved mask, that can be read."""
+    from pstop.analyses.check.group import check_places
+    from pstop.analyses.check.visits import Findings
+    from pstop.spaces.kinds import open_series, space_of
+
+    study, found = study_state.study, Findings()
+    for visit in study_state.visits:
+        image = next((run.bold for run in visit.runs if run.bold and run.bold.exists()), None)
+        with suppress(InputError):
+            mask = study.outputs_of(visit).mask
+            space = open_series(image).space if image else space_of(mask, study.space)
+            check_places(study, space, found)
+            break
+    return found.problems
 
 
 def conclude(plan: Plan) -> None:
