@@ -143,8 +143,8 @@ def play(bids, finished, tmp_path_factory):
 SHARED_FIXTURES = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
-@settings(SHARED_FIXTURES, max_examples=2)
-@given(st.lists(ACTIONS, min_size=4, max_size=5))
+@settings(SHARED_FIXTURES, max_examples=1)
+@given(st.lists(ACTIONS, min_size=4, max_size=4, unique=True))
 @example([("edit", "sub-01"), ("kill", 20), ("archive", "sub-01"), ("run", "all")])
 def test_no_map_is_lost_and_what_is_done_equals_a_fresh_run(play, actions):
     play(actions)

@@ -12,7 +12,6 @@ from pstop.workflows.cli.arguments import LEVELS, SETTING_OPTIONS
 from pstop.workflows.cli.overrides import with_overrides
 from pstop.workflows.engine.console import progress_bar, say
 from pstop.workflows.engine.folder import refuse_foreign_files
-from pstop.workflows.engine.folder import refuse_other_study
 from pstop.workflows.engine.levels import run_level
 from pstop.workflows.engine.plans import Request, read_study_state
 from pstop.workflows.engine.threads import limit_threads
@@ -65,7 +64,6 @@ def _export(request: Request) -> None:
     gc.enable()
     state = read_study_state(request)
     refuse_foreign_files(state.study)
-    refuse_other_study(study)
     with progress_bar("Exporting") as progress:
         folder = export_regressors(state.study, state.visits, progress)
     print(f"The regressors are in {folder}\n{CAUTION}")
