@@ -7,6 +7,7 @@ import pytest
 
 from pstop.common.section import Section
 from pstop.config.settings import Settings
+from pstop.events.sample import sample_files
 from pstop.study.discovery import find_study
 from pstop.study.job import Job
 from pstop.workflows.engine.fingerprint import input_identities, shared_fingerprint
@@ -40,12 +41,16 @@ def test_steps_read_no_setting_or_input_that_their_stage_does_not_follow(tmp_pat
     sys.addaudithook(hear)
     unfollowed = set()
     for stage in VISIT_STAGES + GROUP_STAGES:
-        settings = set(shared_fingerprint(study, stage)["settings"])
+        fingerprint = shared_fingerprint(study, stage)
+        settings, sampled = set(fingerprint["settings"]), set()
+        if fingerprint["events_mapping"]:  # it follows the sample by what the sample decides
+            settings.add("exclude.participants")
+            sampled = {path.name for path in sample_files(study)}
         for visit in visits if stage.per_visit else [None]:
             names = input_identities(study, stage, visit)
-            inputs = {name.partition(":")[2].rpartition("/")[2] for name in names}
+            inputs = {name.partition(":")[2].rpartition("/")[2] for name in names} | sampled
             keys.clear()
             files.clear()
             pkgutil.resolve_name(stage.step)(Job(study), visit or visits)
             unfollowed |= {(stage.name, name) for name in (keys - settings) | (files - inputs)}
-    assert not unfollowed
+    assert sorted(unfollowed) == []

@@ -87,7 +87,7 @@ PREDICTION = Stage(
     "prediction",
     "Outcome prediction",
     "pstop.analyses.prediction.step:predict_outcome",
-    settings=(*_COHORT, "first_level", "predict"),
+    settings=(*_COHORT, "group.covariates", "first_level", "predict"),
     after=(TRIALS, FIT),
     uses_images=True,
 )
