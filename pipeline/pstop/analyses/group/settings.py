@@ -28,9 +28,13 @@ class GroupSettings(Section):
     column: str | None = None
     levels: Annotated[tuple[Label, ...], Field(min_length=1)] | None = None
     covariates: tuple[str, ...] = ()
+    interactions: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    blocks: str | None = None  # "" says that people are independent, whatever their columns suggest
     tables: tuple[str, ...] = ()  # absolute, or relative to the BIDS folder
     contrasts: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    primary: Annotated[tuple[str, ...], Field(min_length=1)] | None = None  # as contrast:term
+    exploratory: bool = True  # whether the other tests get maps too
     sessions: Literal["average"] | tuple[Label, Label] | None = None
     variances: Literal["unequal", "equal"] = "unequal"
     weighting: Literal["none", "precision"] = "none"
@@ -46,14 +50,30 @@ class GroupSettings(Section):
     permutations: Annotated[int, Field(ge=1, le=MAX_DRAWS)] = 5000
     seed: Annotated[int, Field(ge=0)] = 0
 
+    @property
+    def predictors(self) -> tuple[str, ...]:
+        """The covariates, and those whose slopes differ by group."""
+        return tuple(dict.fromkeys([*self.covariates, *self.interactions]))
+
+    @property
+    def named_tests(self) -> list[tuple[str, str]]:
+        """The contrast and term of each entry of `primary`."""
+        parts = [test.partition(":") for test in self.primary or ()]
+        return [(contrast.strip(), term.strip()) for contrast, _, term in parts]
+
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        for key in ("levels", "covariates", "tables", "contrasts", "sessions"):
+        for key in ("levels", "covariates", "interactions", "tables", "contrasts", "sessions"):
             values = getattr(self, key)
             if isinstance(values, tuple) and len(set(values)) < len(values):
                 raise ValueError(f"{key} names a value twice; remove one")
-        if stray := set(self.categorical) - set(self.covariates):
+        if stray := set(self.categorical) - set(self.predictors):
             raise ValueError(f"categorical names {min(stray)!r}; add it to covariates as well")
+        for test, parts in zip(self.primary or (), self.named_tests, strict=True):
+            if not all(parts):
+                raise ValueError(f"primary has {test!r}; write contrast:term, such as 'upe:group'")
+        if self.resampling == "labels" and self.blocks:
+            raise ValueError("people in blocks cannot swap labels; remove resampling")
         if self.resampling == "labels" and self.weighting != "none":
             raise ValueError("weighted participants cannot swap labels; remove resampling")
         if self.correction == "fixed_volume" and self.min_cluster_ul is None:

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from pstop.analyses.group.maths.design import GroupDesign, Term
@@ -18,15 +19,22 @@ Scheme = Literal["signs", "labels"]
 class Arrangements:
     """All arrangements but the observed one, or else a random sample of them.
 
-    An arrangement is a row of signs, or a row that gives each person a row of the design.
+    An arrangement is a row of signs, one for each person or block, or a row that gives each person
+    a row of the design. Random ones are cut from draws for the whole study, so that a person is
+    treated alike in every test, whoever else is in it.
     """
 
     scheme: Scheme
-    n_people: int
-    count: int
+    columns: NDArray[np.intp]  # this test's people or blocks, among the study's
+    n_columns: int
+    n_draws: int
     seed: int
-    listed: NDArray[Any] | None  # None where they are drawn at random
+    listed: NDArray[Any] | None = None  # None where they are drawn at random
     n_mirrors: int = 0  # listed ones that are bound to tie with the observed one
+
+    @property
+    def count(self) -> int:
+        return self.n_draws if self.listed is None else len(self.listed)
 
     @property
     def smallest_p(self) -> float:
@@ -34,25 +42,45 @@ class Arrangements:
 
     def batches(self, size: int) -> Iterator[NDArray[Any]]:
         """The same sequence of arrangements, whatever the size."""
-        rng = np.random.default_rng(self.seed)
-        for start in range(0, self.count, size):
-            if self.listed is not None:
-                yield self.listed[start : start + size]
-                continue
-            uniform = rng.random((min(size, self.count - start), self.n_people))
-            yield _signs(uniform < 0.5) if self.scheme == "signs" else np.argsort(uniform, axis=1)
+        if self.listed is not None:
+            yield from (self.listed[start : start + size] for start in range(0, self.count, size))
+            return
+        for uniform in self._uniforms(size):
+            is_signs = self.scheme == "signs"
+            yield _signs(uniform < 0.5) if is_signs else uniform.argsort(axis=1).argsort(axis=1)
+
+    def places_of_draws(self) -> NDArray[np.intp]:
+        """The arrangement that each of the study's draws amounts to; -1 for the observed one."""
+        if self.listed is None:
+            return np.arange(self.n_draws)
+        if self.scheme == "labels":
+            return self._generator().integers(-1, self.count, self.n_draws)
+        bits = 1 << np.arange(len(self.columns))
+        return np.concatenate([(uniform < 0.5) @ bits for uniform in self._uniforms(256)]) - 1
+
+    def _uniforms(self, size: int) -> Iterator[NDArray[np.float64]]:
+        rng = self._generator()
+        for start in range(0, self.n_draws, size):
+            shape = min(size, self.n_draws - start), self.n_columns
+            yield rng.random(shape).take(self.columns, axis=1)
+
+    def _generator(self) -> np.random.Generator:
+        """Labels that followed the signs would make two unrelated tests look like twins."""
+        return np.random.default_rng(self.seed if self.scheme == "signs" else [self.seed, 1])
 
 
 def arrange(design: GroupDesign, term: Term, scheme: Scheme, draws: int, seed: int) -> Arrangements:
-    n_people = len(design.ids)
-    total = 2**n_people if scheme == "signs" else count_labellings(design.matrix)
+    roster, n_units = design.roster or design.units, len(design.units)
+    columns = pd.Index(roster).get_indexer(pd.Index(design.units))
+    random = Arrangements(scheme, columns, len(roster), draws, seed)
+    total = 2**n_units if scheme == "signs" else count_labellings(design.matrix)
     if total > draws:
-        return Arrangements(scheme, n_people, draws, seed, None)
+        return random
     if scheme == "signs":
-        flips = (np.arange(1, total)[:, None] >> np.arange(n_people)) & 1
-        return Arrangements(scheme, n_people, total - 1, seed, _signs(flips > 0), n_mirrors=1)
+        flips = (np.arange(1, total)[:, None] >> np.arange(n_units)) & 1
+        return replace(random, listed=_signs(flips > 0), n_mirrors=1)
     orders = _other_labellings(design.matrix)
-    return Arrangements(scheme, n_people, total - 1, seed, orders, _mirrors(design, term, orders))
+    return replace(random, listed=orders, n_mirrors=_mirrors(design, term, orders))
 
 
 def count_labellings(matrix: NDArray[np.float64]) -> int:

@@ -1,10 +1,11 @@
-"""Second-level designs: one mean for each group, and centred covariates."""
+"""Second-level designs: one mean for each group, centred covariates, and slopes by group."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations, pairwise
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,11 @@ class Term:
     label: str  # for file names
     description: str
     weights: NDArray[np.float64]
-    is_mean: bool = False
+    kind: Literal["mean", "group", "pair", "covariate", "interaction"]
+
+    @property
+    def is_mean(self) -> bool:
+        return self.kind == "mean"
 
     @property
     def rank(self) -> int:
@@ -48,7 +53,19 @@ class GroupDesign:
     sizes: tuple[int, ...]
     pools_variances: bool
     terms: tuple[Term, ...]
+    families: tuple[str, ...] | None = None  # each person's block
+    roster: tuple[str, ...] = ()  # the `units` of the whole study, if these are only some of them
     _columns: dict[bytes, NDArray[np.float64]] = field(default_factory=dict)
+
+    @cached_property
+    def units(self) -> tuple[str, ...]:
+        """What is independent: the blocks, or else the people."""
+        return self.ids if self.families is None else tuple(dict.fromkeys(self.families))
+
+    @cached_property
+    def blocks(self) -> NDArray[np.intp] | None:
+        """Each person's place among the `units`; None where people are independent."""
+        return None if self.families is None else pd.factorize(pd.Index(self.families))[0]
 
     @property
     def groups(self) -> list[slice]:
@@ -79,7 +96,7 @@ class GroupDesign:
 
     def group_mean(self, level: str) -> Term:
         weights = np.eye(self.matrix.shape[1])[[self.levels.index(level)]]
-        return Term("mean", "mean", f"the mean of {level}", weights, is_mean=True)
+        return Term("mean", "mean", f"the mean of {level}", weights, "mean")
 
     def columns_for(self, term: Term) -> NDArray[np.float64]:
         """The same model as (columns, people): nuisance first, then what the term tests."""
@@ -97,12 +114,21 @@ def build_design(
     levels: Sequence[str] = (),
     covariates: Sequence[str] = (),
     *,
+    interactions: Sequence[str] = (),
+    blocks: pd.Series | None = None,
     pools_variances: bool = False,
 ) -> GroupDesign:
     """From `participant_id`, `group` if there are levels, and numeric or text covariates.
 
-    People who lack one of these values are left out.
+    People who lack one of these values are left out. `interactions` are covariates whose slope
+    differs by group. `blocks` names everyone's block, with `participant_id` as its index.
     """
+    if interactions and not levels:
+        raise DesignError(
+            f"group.interactions names {interactions[0]!r}, but there are no groups whose slopes "
+            "could differ. Set group.column, or move it to group.covariates."
+        )
+    covariates = list(dict.fromkeys([*covariates, *interactions]))
     if taken := {"mean", "group", "participant_id"} & set(covariates):
         raise InputError(f"A covariate cannot be called {min(taken)!r}. Rename the column.")
     codes = people["group"].map({v: i for i, v in enumerate(levels)}) if levels else 0
@@ -112,48 +138,100 @@ def build_design(
     cells = np.eye(max(len(levels), 1))[people["group"].to_numpy(int)]
     sizes = tuple(cells.sum(axis=0).astype(int).tolist())
     _check_sizes(levels, sizes)
-    blocks = {"group" if levels else "the mean": cells}
+    parts = {"group" if levels else "the mean": cells}
     descriptions = {}
     for name in covariates:
-        blocks[name], descriptions[name] = _covariate_columns(people[name])
-    matrix = np.hstack(list(blocks.values()))
-    _check_rank(blocks)
+        parts[name], descriptions[name] = _covariate_columns(people[name])
+        if name in interactions:
+            parts[name] = _by_group(name, parts[name], cells, levels)
+    matrix = np.hstack(list(parts.values()))
+    _check_rank(parts)
     identity = np.eye(matrix.shape[1])
-    ends = np.cumsum([block.shape[1] for block in blocks.values()])
-    terms = _group_terms(levels, identity[: ends[0]]) + [
-        Term(name, as_label(name), descriptions[name], identity[start:stop])
-        for name, (start, stop) in zip(covariates, pairwise(ends), strict=True)
-    ]
+    ends = np.cumsum([part.shape[1] for part in parts.values()])
+    terms = _group_terms(levels, identity[: ends[0]])
+    for name, (start, stop) in zip(covariates, pairwise(ends), strict=True):
+        rows = identity[start:stop]
+        if name in interactions:
+            terms += _interaction_terms(name, descriptions[name], levels, rows)
+        else:
+            terms.append(Term(name, as_label(name), descriptions[name], rows, "covariate"))
     ids = tuple(people["participant_id"])
-    return GroupDesign(ids, matrix, tuple(levels), sizes, pools_variances, _distinct(terms))
+    families = None if blocks is None else tuple(blocks.loc[list(ids)])
+    design = GroupDesign(
+        ids, matrix, tuple(levels), sizes, pools_variances, _distinct(terms), families
+    )
+    _check_blocks(design)
+    return design
+
+
+def _by_group(
+    name: str, columns: NDArray[np.float64], cells: NDArray[np.float64], levels: Sequence[str]
+) -> NDArray[np.float64]:
+    """A copy of the columns for each group in turn, which is zero outside that group."""
+    for level, cell in zip(levels, cells.T, strict=True):
+        own = columns[cell > 0]
+        if np.linalg.matrix_rank(own - own[0]) < columns.shape[1]:
+            raise DesignError(
+                f"In the group {level!r}, {name} does not vary or lacks a category, so it has no "
+                "slope there. Move it from group.interactions to group.covariates."
+            )
+    return np.hstack([columns * cell[:, None] for cell in cells.T])
+
+
+def _interaction_terms(
+    name: str, meaning: str, levels: Sequence[str], rows: NDArray[np.float64]
+) -> list[Term]:
+    slopes = rows.reshape(len(levels), -1, rows.shape[1])
+    differences = (slopes[:1] - slopes[1:]).reshape(-1, rows.shape[1])
+    compared = " minus ".join(levels) if len(differences) == 1 else "any difference among groups"
+    label, averaged = as_label(f"group by {name}"), f"{meaning}, with groups weighted equally"
+    return [
+        Term(name, as_label(name), averaged, slopes.mean(axis=0), "covariate"),
+        Term(label, label, f"{compared}, in {meaning}", differences, "interaction"),
+    ]
+
+
+def _check_blocks(design: GroupDesign) -> None:
+    if design.families is None:
+        return
+    for level, rows in zip(design.levels or (None,), design.groups, strict=True):
+        if len(set(design.families[rows])) < 2:
+            who = "All participants" if level is None else f"All of the group {level!r}"
+            raise DesignError(
+                f"{who} are in one block, and a test needs at least two. Check that group.blocks "
+                "names a column such as the family, and not the groups themselves."
+            )
 
 
 def _group_terms(levels: Sequence[str], cells: NDArray[np.float64]) -> list[Term]:
     meaning = "the mean, with groups weighted equally" if levels else "the mean"
-    terms = [Term("mean", "mean", meaning, cells.mean(axis=0, keepdims=True), is_mean=True)]
+    terms = [Term("mean", "mean", meaning, cells.mean(axis=0, keepdims=True), "mean")]
     if len(levels) == 2:
-        terms.append(Term("group", "group", " minus ".join(levels), cells[:1] - cells[1:]))
+        meaning = " minus ".join(levels)
+        terms.append(Term("group", "group", meaning, cells[:1] - cells[1:], "group"))
     elif levels:
         meaning = f"any difference among {', '.join(levels)}"
-        terms.append(Term("group", "group", meaning, cells[:1] - cells[1:]))
+        terms.append(Term("group", "group", meaning, cells[:1] - cells[1:], "group"))
         for first, second in combinations(range(len(levels)), 2):
             meaning = f"{levels[first]} minus {levels[second]}"
             is_spelt = as_label(levels[first]) and as_label(levels[second])
             name = as_label(meaning) if is_spelt else f"group{first + 1}Minus{second + 1}"
-            terms.append(Term(name, name, meaning, cells[[first]] - cells[[second]]))
+            terms.append(Term(name, name, meaning, cells[[first]] - cells[[second]], "pair"))
     return terms
 
 
 def _distinct(terms: list[Term]) -> tuple[Term, ...]:
     """Number the terms whose names or file names would clash, even if only in case."""
-    distinct: list[Term] = []
+    distinct: dict[str, Term] = {}
+    labels = {""}
     for number, term in enumerate(terms, 1):
-        if term.label.casefold() in {"", *(other.label.casefold() for other in distinct)}:
+        if term.label.casefold() in labels:
             term = replace(term, label=f"{term.label}Term{number}")
-        if term.name in {other.name for other in distinct}:
+        if term.name in distinct:
             term = replace(term, name=term.label)
-        distinct.append(term)
-    return tuple(distinct)
+        distinct[term.name] = term
+        labels.add(term.label.casefold())
+    return tuple(distinct.values())
 
 
 def _covariate_columns(values: pd.Series) -> tuple[NDArray[np.float64], str]:
@@ -216,8 +294,8 @@ def _check_sizes(levels: Sequence[str], sizes: tuple[int, ...]) -> None:
         )
 
 
-def _check_rank(blocks: dict[str, NDArray[np.float64]]) -> None:
-    matrix = np.hstack(list(blocks.values()))
+def _check_rank(parts: dict[str, NDArray[np.float64]]) -> None:
+    matrix = np.hstack(list(parts.values()))
     n_people, n_columns = matrix.shape
     if n_columns > MAX_COLUMNS:
         raise InputError(
@@ -231,7 +309,7 @@ def _check_rank(blocks: dict[str, NDArray[np.float64]]) -> None:
         )
     _, strengths, directions = np.linalg.svd(matrix / np.linalg.norm(matrix, axis=0), False)
     if strengths[-1] < _TOLERANCE:
-        names = np.repeat(list(blocks), [block.shape[1] for block in blocks.values()])
+        names = np.repeat(list(parts), [part.shape[1] for part in parts.values()])
         involved = dict.fromkeys(names[np.abs(directions[-1]) > 1e-4].tolist())
         raise DesignError(
             f"The group design is rank-deficient: {' and '.join(involved)} are collinear, so "

@@ -10,9 +10,15 @@ from scipy import special
 from scipy.linalg import block_diag
 
 from pstop.analyses.group.maths.arrangements import Scheme
+from pstop.analyses.group.maths.blocks import (
+    BlockScores,
+    df_without_nuisance,
+    hotelling,
+    own_leverage_factors,
+)
 from pstop.analyses.group.maths.design import GroupDesign
 from pstop.analyses.group.maths.projection import Projection, orthonormalise
-from pstop.analyses.group.maths.statistic import evaluate, height_of
+from pstop.analyses.group.maths.statistic import evaluate, height_of, heights_of
 from pstop.common.arrays import Singles
 
 _ROUNDING_MARGIN = 0.99
@@ -40,6 +46,43 @@ class TileDraws:
         wanted = self._screen.candidates(coordinates, sums)
         heights = evaluate(self._voxels, coordinates, sums, wanted)
         is_hit = np.abs(heights) > self._threshold
+        return Hits(wanted[is_hit].astype(np.int32), heights[is_hit])
+
+
+class BlockDraws:
+    """One sign for each block's score. A t test takes two sums a voxel, and F one a column."""
+
+    def __init__(self, voxels: BlockScores, p: float) -> None:
+        self._rank, scores = voxels.rank, voxels.enlarged()
+        if self._rank == 1:
+            scores, factors = scores[..., 0], own_leverage_factors(voxels.shares)
+            scores /= np.sqrt(np.maximum(np.einsum("bv,bv->v", factors * scores, scores), 1e-300))
+            products = np.stack([scores, factors * voxels.shares * scores], 1, dtype=np.float32)
+            self._curvature = _single((factors * voxels.shares**2).sum(axis=0))
+            self._df = np.broadcast_to(df_without_nuisance(voxels.shares), scores.shape[1])
+        else:
+            products = (scores.swapaxes(0, 1) @ voxels.whitener()).transpose(1, 2, 0)
+            self._n_blocks = _single(voxels.n_blocks())
+            self._df = np.maximum(voxels.n_blocks() - self._rank, 1)
+        self._products = _single(products).reshape(len(products), -1)
+        self._critical = _ROUNDING_MARGIN * self._rank * _critical_f(self._rank, self._df.max(), p)
+        self._threshold = height_of(p)
+
+    def hits(self, signs: Singles) -> Hits:
+        sums = (signs @ self._products).reshape(len(signs), -1, len(self._df))
+        if self._rank == 1:
+            # The sandwich variance, expanded around that of the null model, which is one.
+            estimate = sums[:, 0]
+            variance = 1 + estimate * (self._curvature * estimate - 2 * sums[:, 1])
+            wald = estimate * estimate / np.maximum(variance, 1e-7)
+        else:
+            wald = hotelling(np.einsum("dkv,dkv->dv", sums, sums), self._n_blocks, self._rank)
+        wanted = np.flatnonzero(wald > self._critical)
+        draws, voxels = np.divmod(wanted, len(self._df))
+        heights = heights_of(wald.ravel()[wanted], self._df[voxels], self._rank)
+        is_hit = heights > self._threshold
+        if self._rank == 1:
+            heights *= np.sign(sums[draws, 0, voxels])
         return Hits(wanted[is_hit].astype(np.int32), heights[is_hit])
 
 
@@ -113,7 +156,7 @@ class _Screen:
         return np.asarray(self._full_limits - (self._costs * shortfall).sum(axis=1))
 
 
-def _critical_f(rank: int, df: int, p: float) -> float:
+def _critical_f(rank: int, df: float, p: float) -> float:
     return float(special.fdtri(rank, df, 1 - max(p, 1e-12)))
 
 

@@ -4,30 +4,39 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from pstop.analyses.group.maths.blocks import score_blocks
 from pstop.analyses.group.maths.design import GroupDesign, Term
 from pstop.analyses.group.maths.projection import Projection, project
-from pstop.analyses.group.maths.statistic import observe
+from pstop.analyses.group.maths.sample import voxel_tiles
+from pstop.analyses.group.maths.statistic import Observed, observe
 from pstop.common.arrays import Floats
 
 _CONFIDENCE = 0.95
 
 
 def estimate_term(
-    values: Floats, design: GroupDesign, term: Term, *, compiled: bool = True
+    values: Floats, design: GroupDesign, term: Term, *, skew: float = 0.0, compiled: bool = True
 ) -> dict[str, NDArray[np.generic]]:
-    """Columns of results from (regions, people), NaN where a person has no value."""
-    regions = project(values, design, term)
-    found = observe(regions, compiled=compiled)
+    """Columns of results from (regions, people), NaN where a person has no value.
+
+    The p-value, but not the interval, allows for `skew`, the skewness of the estimate.
+    """
+    parts, sizes = [], []
+    for tile in voxel_tiles(len(values), design) or [slice(0)]:
+        regions = project(values[tile], design, term)
+        parts.append(_observe(values[tile], regions, design, term, compiled=compiled))
+        size, kind = _effect_size(parts[-1].effect, regions, design, term)
+        sizes.append(size)
+    found = Observed.join(parts).allowing_for(skew)
     with np.errstate(divide="ignore", invalid="ignore"):
         se = found.effect / found.statistic
     margin = se * special.stdtrit(found.df, (1 + _CONFIDENCE) / 2)
-    size, kind = _effect_size(found.effect, regions, design, term)
     return {
         "estimate": found.effect,
         "se": se,
         "ci_low": found.effect - margin,
         "ci_high": found.effect + margin,
-        "effect_size": size,
+        "effect_size": np.concatenate(sizes),
         "effect_size_type": np.full(len(values), kind),
         "statistic": found.statistic,
         "df_term": np.full(len(values), term.rank),
@@ -39,12 +48,21 @@ def estimate_term(
 def correlate(values: Floats, design: GroupDesign) -> dict[str, Floats]:
     """The partial correlation of each region with the design's last column."""
     regions = project(values, design, design.terms[-1])
-    found, r = observe(regions), _partial_correlations(regions)[:, 0]
+    found = _observe(values, regions, design, design.terms[-1])
+    r = _partial_correlations(regions)[:, 0]
     with np.errstate(divide="ignore", invalid="ignore"):
         centre = np.arctanh(r)
         margin = special.ndtri((1 + _CONFIDENCE) / 2) / np.sqrt(found.df.round() - 1)
         low, high = np.tanh(centre - margin), np.tanh(centre + margin)
     return {"r": r, "ci_low": low, "ci_high": high, "p": found.p(1)}
+
+
+def _observe(
+    values: Floats, regions: Projection, design: GroupDesign, term: Term, *, compiled: bool = True
+) -> Observed:
+    if design.blocks is None or not len(values):
+        return observe(regions, compiled=compiled)
+    return score_blocks(values, design, term).observe(compiled=compiled)
 
 
 def _effect_size(

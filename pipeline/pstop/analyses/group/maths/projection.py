@@ -71,7 +71,7 @@ def project(
     is_testable = (
         (lengths[:, -term.rank :] > 0).all(axis=1)
         & (df > _MIN_STRATUM_DF).all(axis=1)
-        & _is_covered(roots > 0, design, min_coverage)
+        & is_covered(roots > 0, design, min_coverage)
     )[pattern]
 
     weighted = values.astype(np.float64)
@@ -79,9 +79,7 @@ def project(
     bases, columns = [_for_each(basis, pattern) for basis in bases], columns[pattern]
     residuals = _without(weighted, columns[:, : -term.rank], bases, design.strata)
     scale = np.sqrt(np.vecdot(residuals, residuals))
-    # A voxel that is the same in everyone has nothing to test against.
-    varies = np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
-    is_testable &= varies & (scale > 1e-12 * np.sqrt(np.vecdot(weighted, weighted)))
+    is_testable &= varies(values) & (scale > 1e-12 * np.sqrt(np.vecdot(weighted, weighted)))
     residuals *= np.divide(1, scale, out=np.zeros_like(scale), where=is_testable)[:, None]
     return Projection(
         design.strata, bounds, bases, columns, term.rank, np.maximum(df, _MIN_STRATUM_DF)[pattern],
@@ -130,12 +128,17 @@ def _for_each(arrays: Floats, pattern: NDArray[np.intp]) -> Floats:
     return np.broadcast_to(arrays, shape) if len(arrays) == 1 else arrays[pattern]
 
 
-def _is_covered(
+def is_covered(
     is_present: NDArray[np.bool_], design: GroupDesign, min_coverage: float
 ) -> NDArray[np.bool_]:
     """Enough of the sample, and at least half of each group."""
     halves = [is_present[:, rows].mean(axis=1) >= 0.5 for rows in design.groups]
     return np.asarray(np.all([is_present.mean(axis=1) >= min_coverage - 1e-9, *halves], axis=0))
+
+
+def varies(values: NDArray[np.floating]) -> NDArray[np.bool_]:
+    """A voxel that is the same in everyone has nothing to test against."""
+    return np.asarray(np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1))
 
 
 def _coordinates(bases: list[Floats], strata: list[slice], values: Floats) -> Floats:

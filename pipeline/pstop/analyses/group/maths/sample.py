@@ -14,10 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pstop.analyses.group.maths.arrangements import Arrangements
+from pstop.analyses.group.maths.blocks import BlockScores, score_blocks
 from pstop.analyses.group.maths.clusters import Excursions
 from pstop.analyses.group.maths.design import GroupDesign, Term
-from pstop.analyses.group.maths.draws import Hits, TileDraws
+from pstop.analyses.group.maths.draws import BlockDraws, Hits, TileDraws
 from pstop.analyses.group.maths.projection import Projection, project
+from pstop.analyses.group.maths.skew import N_PROBES, minds_skew, pooled_skew
 from pstop.analyses.group.maths.statistic import Observed, observe
 from pstop.common.arrays import Floats
 
@@ -55,14 +57,44 @@ class Sample:
     min_coverage: float = 0.0
 
     def project(self, tile: slice, term: Term) -> Projection:
-        precisions = None if self.precisions is None else self.precisions(tile, term)
-        return project(self.values[tile], self.design, term, precisions, self.min_coverage)
+        weights = self._weights(tile, term)
+        return project(self.values[tile], self.design, term, weights, self.min_coverage)
+
+    def score_blocks(self, tile: slice, term: Term) -> BlockScores:
+        weights = self._weights(tile, term)
+        return score_blocks(self.values[tile], self.design, term, weights, self.min_coverage)
+
+    def _weights(self, tile: slice, term: Term) -> NDArray[Any] | None:
+        return None if self.precisions is None else self.precisions(tile, term)
+
+    def tiles(self, term: Term) -> list[slice]:
+        if self.design.blocks is None:
+            return voxel_tiles(len(self.values), self.design)
+        n_sums = max(term.rank, 2)
+        return _tiles(len(self.values), n_sums, term.rank * len(self.design.ids))
 
     def observe(self, term: Term, workers: Workers) -> Observed:
-        tiles = voxel_tiles(len(self.values), self.design)
-        return Observed.join(
-            list(workers.pool.map(lambda tile: observe(self.project(tile, term)), tiles))
-        )
+        def observe_tile(tile: slice) -> Observed:
+            if self.design.blocks is None:
+                return observe(self.project(tile, term))
+            return self.score_blocks(tile, term).observe()
+
+        found = Observed.join(list(workers.pool.map(observe_tile, self.tiles(term))))
+        tested = np.flatnonzero(np.isfinite(found.statistic))
+        if minds_skew(self.design, term) and len(tested):
+            return found.allowing_for(self._skew(term, tested[:: -(-len(tested) // N_PROBES)]))
+        return found
+
+    def _skew(self, term: Term, probes: NDArray[np.intp]) -> float:
+        values = np.vstack([self.values[voxel : voxel + 1] for voxel in probes.tolist()])
+        if self.precisions is None:
+            return pooled_skew(values, self.design, term)
+        weights = [
+            self.precisions(tile, term)[inside - tile.start]
+            for tile in self.tiles(term)
+            if len(inside := probes[(probes >= tile.start) & (probes < tile.stop)])
+        ]
+        return pooled_skew(values, self.design, term, np.vstack(weights))
 
     def null_maxima(
         self,
@@ -73,14 +105,14 @@ class Sample:
         workers: Workers,
     ) -> Floats:
         """For each arrangement, the largest `measure` among the voxels with a p below `p`."""
-        tiles = voxel_tiles(len(self.values), self.design)
+        tiles = self.tiles(term)
         maxima: list[Floats] = []
 
         def largest(batch: NDArray[Any], hits: tuple[Hits, ...]) -> Floats:
             found = _gather(hits, tiles, len(batch))
             return found.largest(measure(found))
 
-        for batches in self._rounds(arrangements, p, workers.spare_bytes):
+        for batches in self._rounds(arrangements, p, len(tiles), workers.spare_bytes):
             done, size = sum(map(len, maxima)), sum(map(len, batches))
             by_tile = []
             for hits in self._draw(term, arrangements, p, batches, workers.pool):
@@ -99,19 +131,22 @@ class Sample:
         pool: Executor,
     ) -> Iterator[list[Hits]]:
         def draw_tile(tile: slice) -> list[Hits]:
-            draws = TileDraws(self.project(tile, term), self.design, arrangements.scheme, p)
+            draws = (
+                TileDraws(self.project(tile, term), self.design, arrangements.scheme, p)
+                if self.design.blocks is None
+                else BlockDraws(self.score_blocks(tile, term), p)
+            )
             return [draws.hits(batch) for batch in batches]
 
-        return pool.map(draw_tile, voxel_tiles(len(self.values), self.design))
+        return pool.map(draw_tile, self.tiles(term))
 
     def _rounds(
-        self, arrangements: Arrangements, p: float, spare_bytes: float
+        self, arrangements: Arrangements, p: float, n_tiles: int, spare_bytes: float
     ) -> Iterator[list[NDArray[Any]]]:
         """As many batches at a time as leave their hits within the memory."""
         n_hits = p * len(self.values)
-        n_tiles = len(voxel_tiles(len(self.values), self.design))
         size = int(np.clip(_BATCH_HITS // max(n_hits, 1), 8, _BATCH_DRAWS))
-        per_draw = _BYTES_PER_HIT * n_hits + 8 * arrangements.n_people + 500 * n_tiles / size
+        per_draw = _BYTES_PER_HIT * n_hits + 8 * len(arrangements.columns) + 500 * n_tiles / size
         batches = arrangements.batches(size)
         while chosen := list(islice(batches, max(1, int(spare_bytes / (size * per_draw))))):
             yield chosen
@@ -119,7 +154,11 @@ class Sample:
 
 def voxel_tiles(n_voxels: int, design: GroupDesign) -> list[slice]:
     n_coordinates = sum(len(span) for span in design.spans)
-    n_values = sum(span.size for span in design.spans)
+    return _tiles(n_voxels, n_coordinates, sum(span.size for span in design.spans))
+
+
+def _tiles(n_voxels: int, n_coordinates: int, n_values: int) -> list[slice]:
+    """For so many coordinates in each draw, and values to hold, at each voxel."""
     size = 16 * max(1, min(_TILE_COORDINATES // n_coordinates, _TILE_VALUES // n_values) // 16)
     return [slice(start, min(start + size, n_voxels)) for start in range(0, n_voxels, size)]
 

@@ -5,7 +5,7 @@ Satterthwaite's (t) or Johansen's (F) approximation gives the degrees of freedom
 covariates that is Welch's t or Welch's ANOVA; with one stratum it is the ordinary t or F.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
 
@@ -31,14 +31,24 @@ class Observed:
     statistic: Floats  # t, or F
     df: Floats  # of the error
     height: Floats  # the z of the two-sided p, exactly as the draws compute it
+    skew: float = 0.0  # of the estimate; p, z and height allow for it
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+        arrays = [(part.effect, part.statistic, part.df, part.height) for part in parts]
+        effect, statistic, df, height = map(np.concatenate, zip(*arrays, strict=True))
+        return cls(effect, statistic, df, height)
+
+    def allowing_for(self, skew: float) -> Self:
+        """A t test whose estimate has this skewness. No p-value becomes smaller."""
+        if not skew:
+            return self
+        t = _without_skew(self.statistic, skew)
+        return replace(self, height=np.sign(t) * heights_of(t**2, self.df, 1), skew=skew)
 
     def p(self, rank: int) -> Floats:
         """Two-sided for t."""
-        f = self.statistic**2 if rank == 1 else self.statistic
+        f = _without_skew(self.statistic, self.skew) ** 2 if rank == 1 else self.statistic
         return np.asarray(special.fdtrc(rank, self.df, f), np.float64)
 
     def z(self, rank: int) -> Floats:
@@ -46,6 +56,12 @@ class Observed:
         tail = np.minimum(self.p(rank) / (2 if rank == 1 else 1), 1 - 1e-15)
         z = -special.ndtri(tail) * (np.sign(self.statistic) if rank == 1 else 1)
         return np.where(tail > 1e-300, z, self.height)
+
+
+def _without_skew(t: Floats, skew: float) -> Floats:
+    """Hall's monotone transformation, on the side where it brings t closer to zero."""
+    symmetric = t + skew * t**2 / 3 + skew**2 * t * t**2 / 27 + skew / 6
+    return np.asarray(np.clip(symmetric, np.minimum(t, 0), np.maximum(t, 0))) if skew else t
 
 
 def observe(voxels: Projection, *, compiled: bool = True) -> Observed:
@@ -96,6 +112,23 @@ def evaluate(
 def height_of(p: float) -> float:
     """The z of a two-sided p."""
     return float(-special.ndtri(p / 2))
+
+
+def heights_of(
+    wald: NDArray[Any], df: NDArray[Any], rank: int, *, compiled: bool = True
+) -> NDArray[np.float32]:
+    """The z of the two-sided p, from rank times F and the error df; 0 for NaN."""
+    kernel = _look_up_each if compiled else _look_up_each.py_func
+    with np.errstate(all="ignore"):
+        return kernel(_height_table(rank), wald.astype(np.float64), df.astype(np.float64))
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _look_up_each(table: Floats, wald: Floats, df: Floats) -> NDArray[np.float32]:
+    heights = np.empty(len(wald), np.float32)
+    for index in range(len(wald)):
+        heights[index] = _look_up(table, wald[index], df[index])
+    return heights
 
 
 @cache
