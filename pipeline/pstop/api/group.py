@@ -52,6 +52,8 @@ def group_inference(
     mask: Source | None = None,
     group: str | None = None,
     covariates: Sequence[str] = (),
+    interactions: Sequence[str] = (),
+    blocks: str | None = None,
     term: str = "mean",
     voxel_p: float = 0.001,
     fwe: float = 0.05,
@@ -65,11 +67,14 @@ def group_inference(
     contrast: str = "map",
     **settings: Any,
 ) -> GroupResult:
-    """Test one term: "mean", "group", a pair such as "aMinusB", or a covariate.
+    """Test one term: "mean", "group", a pair such as "aMinusB", a covariate or "groupByScore".
 
     `maps` goes from `participant_id` to an image or, with no need of a `mask`, to a Series of
     regions. NaN marks a missing value, and so does an exact zero unless `zero_is_missing` is
     false. `variance_maps` turns on precision weighting.
+    Each column in `interactions` has a slope for each group, and adds two terms: for "score",
+    "score" and "groupByScore". `blocks` names a column, such as the family, within which people
+    are not independent; "" says that there is none.
     Groups are in the order of `levels`, else of a categorical column's categories, else sorted.
     `settings` are further keys of `[group]`, such as `levels`, `correction` or `variances`.
     Peaks get labels if `space`, or else the mask and the file names, show MNI space.
@@ -80,12 +85,8 @@ def group_inference(
         "permutations": permutations,
         "seed": seed,
     }
-    names = (
-        [covariates]
-        if isinstance(covariates, str)
-        else list(() if covariates is None else covariates)
-    )
-    keys |= settings | {"column": group or "", "covariates": names}
+    keys |= {"covariates": _names(covariates), "interactions": _names(interactions)}
+    keys |= settings | {"column": group or "", "blocks": blocks}
     options = _options(keys, variance_maps)
     given = GivenMaps(
         {contrast: maps},
@@ -105,8 +106,12 @@ def group_inference(
     return _result(found, sorted(listed.difference(design.ids)))
 
 
+def _names(names: Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(() if names is None else names)
+
+
 def _options(keys: dict[str, Any], variance_maps: Mapping[str, Source] | None) -> GroupSettings:
-    if unused := {"contrasts", "sessions"} & set(keys):
+    if unused := {"contrasts", "sessions", "primary", "exploratory"} & set(keys):
         raise InputError(f"group_inference takes one map per person. Remove {min(unused)}.")
     options = validated(
         GroupSettings, {"weighting": "precision" if variance_maps else "none"} | keys

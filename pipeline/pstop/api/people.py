@@ -13,7 +13,7 @@ def people_of(participants: pd.DataFrame, ids: Sequence[str], settings: GroupSet
     """The people who have maps, each of whom needs a row."""
     if not isinstance(participants, pd.DataFrame):
         raise InputError("Give participants as a data frame with a participant_id column.")
-    for name in ("participant_id", *settings.covariates):
+    for name in ("participant_id", *settings.predictors):
         if name not in participants:
             choices = map(str, participants.columns)
             raise InputError(f"participants has no column {name!r}. {suggest(name, choices)}")

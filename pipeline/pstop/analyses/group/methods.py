@@ -23,13 +23,14 @@ def describe_group_tests(
     sentences = [
         _sessions(settings),
         _model(settings, levels),
-        _variances(settings, levels),
+        _blocks(settings, tests) or _variances(settings, levels),
         f"A voxel was tested if at least {settings.min_coverage:.0%} of participants"
         f"{', and half of each group,' if levels else ''} had data there, using only those "
         f"participants{f', within the mask {settings.mask.name}' if settings.mask else ''}.",
         _correction(settings, tests),
         _draws(settings, tests),
-        "Each contrast and term was corrected on its own.",
+        _skew(tests),
+        _study_wide(settings, tests),
         "Peaks were labelled with the AAL3 atlas (Rolls et al., 2020)." if has_labels else "",
     ]
     text = " ".join(filter(None, sentences))
@@ -52,7 +53,45 @@ def _model(settings: GroupSettings, levels: Sequence[str]) -> str:
         "between-participant variance estimated at each voxel by REML, without the tested term."
     )
     model = f"Each contrast entered a voxelwise linear model with {means}{adjusted}."
+    if settings.interactions:
+        model += f" Each group had its own slope of {', '.join(settings.interactions)}, centred."
     return model + (weighted if settings.weighting == "precision" else "")
+
+
+def _blocks(settings: GroupSettings, tests: Sequence[TermSummary]) -> str:
+    if not (n_blocks := max(test.n_blocks or 0 for test in tests)):
+        return ""
+    return (
+        f"Participants formed {n_blocks:,} blocks by {settings.blocks}. Tests of one column took "
+        "cluster-robust standard errors, corrected for leverage, with Bell-McCaffrey degrees of "
+        "freedom; others took Hotelling's test of the blocks' scores. Draws flipped the signs of "
+        "whole blocks' scores."
+    )
+
+
+def _skew(tests: Sequence[TermSummary]) -> str:
+    skewed = ", ".join(f"{test.contrast}:{test.term}" for test in tests if test.skew)
+    sentence = (
+        f"Residuals were skewed for {skewed}, so t was reduced by Hall's transformation on the "
+        "side that skew inflates, with one skewness pooled over voxels."
+    )
+    return sentence if skewed else ""
+
+
+def _study_wide(settings: GroupSettings, tests: Sequence[TermSummary]) -> str:
+    own = "Each contrast and term was corrected on its own."
+    if not (primary := [f"{test.contrast}:{test.term}" for test in tests if test.is_primary]):
+        return own
+    how = (
+        "by multiplying each corrected p-value by their number"
+        if settings.correction == "fdr"
+        else "from the smallest p-value in each of the draws, which they shared (Westfall-Young)"
+    )
+    chosen = "primary tests" if settings.primary else "tests that are primary by default"
+    return (
+        f"{own} The {chosen} ({', '.join(primary)}), in maps and any regions of interest, were "
+        f"then corrected together, {how}. All other tests were exploratory."
+    )
 
 
 def _variances(settings: GroupSettings, levels: Sequence[str]) -> str:

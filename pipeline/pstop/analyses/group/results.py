@@ -28,6 +28,8 @@ COLUMNS = {
     "z": "The peak's bottom-top position in mm",
     "peak_z": "The z value at the peak",
     "p_fwe": "The permutation p-value, corrected for the whole mask",
+    "p_study": "The p-value corrected over all primary tests, maps and ROIs; n/a for other tests",
+    "score": "The size, mass, TFCE or |z| that is compared with the draws",
     "p_monte_carlo": "The corrected p-value from simulated Gaussian noise",
     "p_fdr": "The smallest FDR-adjusted p-value in the cluster",
     "label": "The AAL3 region at the peak or within 5 mm; n/a outside MNI space",
@@ -103,7 +105,14 @@ class TermResult:
         )
         return table[cluster_columns(self.search.settings.correction)].reset_index(drop=True)
 
-    def summary(self) -> TermSummary:
+    def cluster_scores(self) -> NDArray[np.float64]:
+        """The largest in each cluster; 0 where there are no draws to compare it with."""
+        largest = np.zeros(self._numbers.max() + 1)
+        if self.inference.scores is not None:
+            np.maximum.at(largest, self._numbers, self.inference.scores)
+        return largest[1:]
+
+    def summary(self, *, is_primary: bool = False) -> TermSummary:
         found, draws = self.inference, self.inference.arrangements
         model, critical = found.autocorrelation, found.critical_voxels
         unit = self.search.elements.space.unit_volume
@@ -119,7 +128,7 @@ class TermResult:
             group_sizes=dict(zip(self.design.levels, self.design.sizes, strict=False)),
             residual_df=self.design.residual_df,
             n_tested_voxels=int(np.isfinite(found.observed.statistic).sum()),
-            resampling="both" if found.also_swaps_labels else scheme,
+            resampling="both" if len(found.nulls) > 1 else scheme,
             draws=draws.count + is_exhaustive if draws else 0,
             exhaustive=is_exhaustive,
             smallest_p=draws.smallest_p if draws else None,
@@ -127,6 +136,10 @@ class TermResult:
             smoothness_fwhm=equivalent_fwhm(model) if model else None,
             autocorrelation=model.model_dump() if model else None,
             n_clusters=int(self._numbers.max()),
+            kind=found.term.kind,
+            is_primary=is_primary,
+            n_blocks=None if self.design.blocks is None else len(self.design.units),
+            skew=found.observed.skew,
         )
 
 
@@ -134,8 +147,9 @@ def power_note(test: TermSummary, fwe: float) -> str | None:
     """A sentence for a test that could not have been significant, whatever the data."""
     if test.smallest_p is None or test.smallest_p <= fwe:
         return None
+    units = f"{test.n_blocks} blocks" if test.n_blocks else f"{test.n} participants"
     cause = (
-        f"The sample is too small: {test.n} participants allow only {test.draws} arrangements"
+        f"The sample is too small: {units} allow only {test.draws} arrangements"
         if test.exhaustive
         else f"There are too few draws: permutations is {test.draws}"
     )

@@ -12,7 +12,14 @@ from pstop.analyses.group.loading import Loader
 from pstop.analyses.group.mask import write_group_mask
 from pstop.analyses.group.maths.design import DesignError, GroupDesign, Term
 from pstop.analyses.group.maths.inference import Search, infer
+from pstop.analyses.group.maths.study_wide import Null
 from pstop.analyses.group.methods import describe_group_tests
+from pstop.analyses.group.primary import (
+    check_primary_terms,
+    is_primary,
+    mapped_contrasts,
+    mapped_terms,
+)
 from pstop.analyses.group.results import (
     COLUMNS,
     PEAK_COLUMNS,
@@ -21,9 +28,9 @@ from pstop.analyses.group.results import (
     power_note,
 )
 from pstop.analyses.group.sidecars import map_intent, map_sidecar
+from pstop.analyses.group.stored_nulls import encode_nulls, nulls_path
 from pstop.analyses.group.summary import GroupSummary, TermSummary
 from pstop.common.threads import worker_threads
-from pstop.errors import InputError, suggest
 from pstop.study.cohort import Cohort, load_cohort
 from pstop.study.job import Job
 from pstop.study.maps import ParticipantMaps
@@ -38,6 +45,7 @@ class _Findings:
     clusters: list[pd.DataFrame] = field(default_factory=list)
     peaks: list[pd.DataFrame] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    nulls: dict[int, tuple[Null, ...]] = field(default_factory=dict)  # by place among `tests`
 
 
 def infer_group_maps(job: Job, visits: Sequence[Visit]) -> None:
@@ -48,14 +56,21 @@ def infer_group_maps(job: Job, visits: Sequence[Visit]) -> None:
     with worker_threads(job.resources) as pool:
         loader = Loader(pool, job.resources, job.study.outputs.image("mask").parent, job.progress)
         for contrast, design in designs.items():
-            terms, notes = design.terms, findings.notes
+            terms, notes = mapped_terms(job.study.settings, contrast, design), findings.notes
+            if not terms:
+                continue
             for result in infer_contrast(cohort, contrast, design, terms, search, loader, notes):
                 _write_maps(job, result, loader)
-                findings.tests.append(result.summary())
-                findings.clusters.append(result.clusters())
+                primary = is_primary(job.study.settings, contrast, result.inference.term)
+                if primary:
+                    findings.nulls[len(findings.tests)] = result.inference.nulls
+                findings.tests.append(result.summary(is_primary=primary))
+                findings.clusters.append(result.clusters().assign(score=result.cluster_scores()))
                 findings.peaks.append(result.peaks)
     columns = cluster_columns(search.settings.correction)
-    _write_table(job, "clusters", findings.clusters, columns)
+    # The ROI step makes clusters.tsv of these two, once it has the other primary tests.
+    _write_table(job, "map_clusters", findings.clusters, [*columns, "score"])
+    job.writer.write_bytes(nulls_path(job.study.outputs), encode_nulls(findings.nulls))
     _write_table(job, "peaks", findings.peaks, PEAK_COLUMNS)
     summary = _summarise(cohort, search, findings)
     job.writer.write_json(job.study.outputs.summary("group"), summary.model_dump(mode="json"))
@@ -64,14 +79,9 @@ def infer_group_maps(job: Job, visits: Sequence[Visit]) -> None:
 def _designs(cohort: Cohort, notes: list[str]) -> dict[str, GroupDesign]:
     """A design that fails for the whole cohort is an error; for one contrast, a note."""
     settings, designer = cohort.study.settings, Designer(cohort)
-    designer.design(list(cohort.members))
+    check_primary_terms(settings.group.named_tests, designer.design(list(cohort.members)))
     designs = {}
-    for contrast in settings.group_contrasts:
-        if contrast not in settings.contrasts:
-            raise InputError(
-                f"group.contrasts names {contrast!r}, which is no first-level contrast. "
-                + suggest(contrast, settings.contrasts)
-            )
+    for contrast in mapped_contrasts(settings):
         try:
             designs[contrast] = designer.design(cohort.ids_with(contrast))
         except DesignError as error:
@@ -140,7 +150,11 @@ def _summarise(cohort: Cohort, search: Search, findings: _Findings) -> GroupSumm
         )
     methods, references = describe_group_tests(settings, findings.tests, cohort.levels, space)
     return GroupSummary(
-        **settings.model_dump(include=set(GroupSummary.model_fields) - {"levels"}),
+        **settings.model_dump(include=set(GroupSummary.model_fields) - {"levels", "primary"}),
+        primary=tuple((test.contrast, test.term) for test in findings.tests if test.is_primary),
+        primary_is_default=settings.primary is None,
+        search_mask=settings.mask.name if settings.mask else None,
+        n_blocks=max((test.n_blocks or 0 for test in findings.tests), default=0) or None,
         n_voxels=len(search.elements),
         voxel_volume_ul=space.unit_volume,
         group_column=cohort.column if cohort.levels else None,

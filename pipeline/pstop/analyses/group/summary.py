@@ -26,6 +26,10 @@ class TermSummary(Summary):
     smoothness_fwhm: float | None
     autocorrelation: dict[str, float] | None
     n_clusters: int
+    kind: Literal["mean", "group", "pair", "covariate", "interaction"] | None = None
+    is_primary: bool = False
+    n_blocks: int | None = None  # None where people are independent
+    skew: float = 0.0  # of the estimate, where p-values and z allow for it
 
 
 class GroupSummary(Summary):
@@ -51,3 +55,9 @@ class GroupSummary(Summary):
     notes: tuple[str, ...]
     methods: str
     references: tuple[str, ...]
+    primary: tuple[tuple[str, str], ...] = ()  # the contrast and term of each that was tested
+    primary_is_default: bool = True
+    search_mask: str | None = None  # with one, the search was not of the whole brain
+    interactions: tuple[str, ...] = ()
+    blocks: str | None = None
+    n_blocks: int | None = None

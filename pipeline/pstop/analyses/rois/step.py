@@ -10,10 +10,15 @@ from scipy import sparse
 
 from pstop.analyses.group.design import Designer
 from pstop.analyses.group.loading import Loader
+from pstop.analyses.group.results import COLUMNS as CLUSTER_COLUMNS
 from pstop.analyses.group.summary import GroupSummary
+from pstop.analyses.rois import robustness
+from pstop.analyses.rois.robustness import Finding, Robustness
 from pstop.analyses.rois.settings import RoiSettings
+from pstop.analyses.rois.study_wide import with_p_study
 from pstop.analyses.rois.summary import RoiInfo, RoiSummary
 from pstop.analyses.rois.tables import COLUMNS, RoiTables, RoiValues
+from pstop.common.progress import no_progress
 from pstop.common.results import read_result
 from pstop.common.threads import worker_threads
 from pstop.errors import InputError
@@ -40,6 +45,9 @@ _AVERAGING = (
 _METHODS = (
     "Regions were tested with the design and statistic of the {element}wise tests, unweighted, "
     "with parametric two-sided p-values and Holm's correction across the independent regions. "
+    "Where the regions' residuals were clearly skewed, a mean's p-value allowed for it by Hall's "
+    "transformation. Each finding was tested again with mean go RT as a covariate, with mean "
+    "framewise displacement, and without its most influential participant. "
     "A region's signature was a conjunction in each group: for UPE, a P(stop) slope that is "
     "positive on go and negative on stop trials; for SPE, two negative slopes and a larger "
     "response to stop than to go trials. Correlations with behaviour were Pearson's, with group "
@@ -57,8 +65,9 @@ def analyse_rois(job: Job, visits: Sequence[Visit]) -> None:
             f"The default ROIs are for MNI space, not {study.space}. Define some in [rois]."
         )
     methods = _METHODS.format(element=space.element)
+    clusters, findings = read_result(study.outputs.table("map_clusters")), list[Finding]()
     if space.is_continuous:
-        regions += _cluster_regions(cohort, notes)
+        regions += _cluster_regions(cohort, clusters, findings, notes)
         methods = _AVERAGING + methods + _CLUSTERS
     with worker_threads(job.resources) as pool:
         loader = Loader(pool, job.resources, None, job.progress)
@@ -75,13 +84,23 @@ def analyse_rois(job: Job, visits: Sequence[Visit]) -> None:
             "ROI values are session {} minus session {}. A signature describes that change, and "
             "behaviour is pooled over both sessions.".format(*study.settings.group.sessions)
         )
-    tables = RoiTables(values, Designer(cohort), study.settings.group.fwe)
+    designer = Designer(cohort)
+    tables = RoiTables(values, designer, study.settings.group.fwe)
+    with worker_threads(job.resources) as pool:
+        workers = Loader(pool, job.resources, None, no_progress).workers("")
+        clusters, tests = with_p_study(
+            study, clusters, tables.tests(study.settings), tables, workers
+        )
+    job.writer.write_table(study.outputs.table("clusters"), clusters, CLUSTER_COLUMNS)
+    findings += _region_findings(tests, study.settings.group.fwe)
+    checks = Robustness(tables, designer, _confounds(cohort), study.settings.group).table(findings)
+    job.writer.write_table(study.outputs.table("robustness"), checks, robustness.COLUMNS)
     effect = f"The mean effect in {space.units()}, per unit of the modulator for a slope"
     for name, table in {
         "roi_values": tables.long_values(),
-        "roi_tests": tables.tests(),
+        "roi_tests": tests,
         "roi_signatures": tables.signatures(),
-        "roi_correlations": tables.correlations(_behaviour(study)),
+        "roi_correlations": tables.correlations(_behaviour(study, _MEASURES)),
     }.items():
         job.writer.write_table(study.outputs.table(name), table, COLUMNS | {"psc": effect})
     summary = RoiSummary(
@@ -97,9 +116,24 @@ def choose_rois(space: Space, settings: Mapping[str, RoiSettings] | None) -> lis
     return space.default_rois() if settings is None else space.read_rois(settings)
 
 
-def _cluster_regions(cohort: Cohort, notes: list[str]) -> list[Roi]:
+def _region_findings(tests: pd.DataFrame, level: float) -> list[Finding]:
+    found = tests[tests["group"].isna() & (tests["p_corrected"] <= level)]
+    return [Finding(*row) for row in found[["contrast", "term", "roi"]].to_numpy().tolist()]
+
+
+def _confounds(cohort: Cohort) -> dict[str, pd.Series]:
+    confounds = dict(_behaviour(cohort.study, ["go_rt"]).items())
+    if "mean_fd" in cohort.participants:
+        motion = cohort.participants.set_index("participant_id")["mean_fd"]
+        confounds["mean_fd"] = pd.to_numeric(motion, errors="coerce")
+    return {str(name): values for name, values in confounds.items()}
+
+
+def _cluster_regions(
+    cohort: Cohort, table: pd.DataFrame, findings: list[Finding], notes: list[str]
+) -> list[Roi]:
     outputs, regions = cohort.study.outputs, []
-    peaks = read_result(outputs.table("clusters")).set_index(["contrast", "term", "cluster"])
+    peaks = table.set_index(["contrast", "term", "cluster"])
     for test in GroupSummary.read(outputs.summary("group")).tests:
         if not test.n_clusters:
             continue
@@ -115,6 +149,7 @@ def _cluster_regions(cohort: Cohort, notes: list[str]) -> list[Roi]:
             name = f"{test.contrast}_{test.label}_{number}"
             definition = f"cluster {number} of {test.contrast}, term {test.term}"
             regions.append(Roi(name, definition, voxels, (x, y, z), is_independent=False))
+            findings.append(Finding(test.contrast, test.term, name, number))
     return regions
 
 
@@ -151,11 +186,11 @@ def measure_rois(
     return RoiValues(names, is_independent, people, psc, coverage)
 
 
-def _behaviour(study: Study) -> pd.DataFrame:
+def _behaviour(study: Study, measures: Sequence[str]) -> pd.DataFrame:
     path = study.outputs.table("behavior")
     if not path.exists():
         return pd.DataFrame()
-    return read_result(path).set_index("participant_id").filter(_MEASURES).astype(float)
+    return read_result(path).set_index("participant_id").filter(measures).astype(float)
 
 
 def _info(region: Roi) -> RoiInfo:

@@ -12,9 +12,12 @@ from numpy.typing import NDArray
 from pstop.analyses.group.design import Designer
 from pstop.analyses.group.maths.design import DesignError, GroupDesign, Term, build_design
 from pstop.analyses.group.maths.estimates import correlate, estimate_term
+from pstop.analyses.group.maths.skew import N_PROBES, minds_skew, pooled_skew
+from pstop.analyses.group.primary import tested_terms
 from pstop.analyses.rois.maths.signatures import match_signatures
 from pstop.common.arrays import Floats
 from pstop.common.pvalues import holm
+from pstop.config.settings import Settings
 
 COLUMNS = {
     "participant_id": "The participant",
@@ -36,6 +39,7 @@ COLUMNS = {
     "df": "The error's degrees of freedom",
     "p": "The uncorrected p-value, two-sided",
     "p_corrected": "The p-value after Holm's correction across the independent regions",
+    "p_study": "The p-value corrected over all primary tests, maps and ROIs; n/a for other tests",
     "independent": "false for a cluster found in the same data, which gets no test",
     "go_slope": "The mean P(stop) slope on go trials",
     "stop_slope": "The mean P(stop) slope on successful and failed stop trials",
@@ -95,6 +99,7 @@ class RoiTables:
     def __init__(self, values: RoiValues, designer: Designer, level: float) -> None:
         self._values, self._designer, self._level = values, designer, level
         self._designs: dict[tuple[object, ...], GroupDesign | None] = {}
+        self._samples: dict[str, tuple[Floats, GroupDesign]] = {}  # the last that was asked for
 
     def long_values(self) -> pd.DataFrame:
         table = self._values.to_frame()
@@ -102,11 +107,20 @@ class RoiTables:
         table.insert(1, "group", table["participant_id"].map(groups["group"]))
         return table
 
-    def tests(self) -> pd.DataFrame:
+    def sample(self, contrast: str, regions: list[str]) -> tuple[Floats, GroupDesign]:
+        """(regions, people) as they are tested, and the design for those people."""
+        psc = self._values.psc[contrast]
+        if contrast not in self._samples:
+            design = self._designer.design(self._values.having(psc))
+            self._samples = {contrast: (self._values.for_design(psc, design), design)}
+        values, design = self._samples[contrast]
+        return values[pd.Index(self._values.names).get_indexer(pd.Index(regions))], design
+
+    def tests(self, settings: Settings) -> pd.DataFrame:
         blocks = []
         for contrast, psc in self._values.psc.items():
             if design := self._design(self._values.having(psc)):
-                terms = [(None, term) for term in design.terms]
+                terms = [(None, term) for term in tested_terms(settings, contrast, design)]
                 for level, term in terms + [(v, design.group_mean(v)) for v in design.levels]:
                     labels = {"contrast": contrast, "term": term.name, "group": level}
                     blocks.append(self._block(self._estimate(psc, design, term, level)) | labels)
@@ -153,7 +167,11 @@ class RoiTables:
     def _estimate(self, psc: Floats, design: GroupDesign, term: Term, level: str | None) -> Block:
         values = self._values.for_design(psc, design)
         rows = design.groups[design.levels.index(level)] if level else slice(None)
-        return estimate_term(values, design, term) | {"n": np.isfinite(values[:, rows]).sum(axis=1)}
+        probes, skew = values[self._values.is_independent], 0.0
+        if minds_skew(design, term) and len(probes):
+            skew = pooled_skew(probes[:: -(-len(probes) // N_PROBES)], design, term)
+        counts = np.isfinite(values[:, rows]).sum(axis=1)
+        return estimate_term(values, design, term, skew=skew) | {"n": counts}
 
     def _block(self, found: Mapping[str, Any]) -> Block:
         """Strip all inference from circular regions, and correct across the others."""
@@ -195,7 +213,8 @@ def _correlation_design(
         table = table[table["group"] == level]
     covariates = [c for c in designer.covariates if table.dropna()[c].nunique() > 1]
     levels = () if level else designer.levels
-    return build_design(table, levels, [*covariates, name], pools_variances=True)
+    covariates.append(name)
+    return build_design(table, levels, covariates, blocks=designer.blocks, pools_variances=True)
 
 
 def _kept_where(values: NDArray[Any], is_kept: NDArray[np.bool_]) -> NDArray[Any]:

@@ -1,5 +1,6 @@
 """From a sample's maps to corrected p-values and the clusters that survive."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -19,6 +20,7 @@ from pstop.analyses.group.maths.clusters import (
 from pstop.analyses.group.maths.design import DesignError, GroupDesign, Term
 from pstop.analyses.group.maths.sample import Sample, Workers, voxel_tiles
 from pstop.analyses.group.maths.statistic import Observed, height_of
+from pstop.analyses.group.maths.study_wide import Null
 from pstop.analyses.group.settings import Autocorrelation, GroupSettings
 from pstop.common.arrays import Floats
 from pstop.common.pvalues import benjamini_hochberg, critical_size, exceedance
@@ -28,6 +30,7 @@ _FEW = 5000
 _SMALL_GROUP = 30  # below this, skew in the data carries over into a group's mean
 _RESIDUAL_MAPS = 48  # enough to measure smoothness
 _EXPECTED_VOXEL_HITS = 200  # a draw's largest voxel is all but sure to be among this many
+_EXPECTED_REGION_HITS = 5  # and its largest region among this many
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +64,7 @@ class Search:
     def measure(self, found: Excursions) -> NDArray[Any]:
         """What is compared with its largest value in each draw."""
         if self.settings.correction == "voxel_fwe":
-            return np.abs(found.z)
+            return _heights(found)
         measures = {"tfce": tfce, "cluster_mass": cluster_masses}
         measure = measures.get(self.settings.correction, cluster_sizes)
         return measure(found, self.neighbours, self.elements.sizes)
@@ -86,7 +89,8 @@ class Inference:
     survives: NDArray[np.bool_]
     arrangements: Arrangements | None = None
     null: Floats | None = None
-    also_swaps_labels: bool = False
+    scores: Floats | None = None  # what is compared with the null
+    nulls: tuple[Null, ...] = ()  # for each scheme that was used, in step with other tests' draws
     critical_voxels: int | None = None
     autocorrelation: Autocorrelation | None = None
 
@@ -127,11 +131,13 @@ def infer(sample: Sample, term: Term, search: Search, workers: Workers) -> Infer
     scores = np.zeros(len(observed.height))
     scores[found.voxels] = search.measure(found)
     arrangements = arrange(sample.design, term, scheme, settings.permutations, settings.seed)
-    null = sample.null_maxima(term, arrangements, search.floor_p, search.measure, workers)
-    if both := needs_both_schemes(sample.design, term, settings):
-        null = _raised_to_label_swaps(null, sample, term, search, workers)
+    nulls = _draw_nulls(
+        sample, term, arrangements, settings, search.floor_p, search.measure, scores, workers
+    )
+    null = nulls[0].maxima[:-1] if len(nulls) == 1 else _larger(*nulls)
     p = np.maximum(exceedance(scores, null), arrangements.smallest_p)
-    result = Inference(term, observed, {"p_fwe": p}, p <= settings.fwe, arrangements, null, both)
+    survives = p <= settings.fwe
+    result = Inference(term, observed, {"p_fwe": p}, survives, arrangements, null, scores, nulls)
     if settings.correction == "cluster_size":
         return replace(result, critical_voxels=critical_size(null, settings.fwe))
     if settings.correction == "fixed_volume":
@@ -143,12 +149,31 @@ def infer(sample: Sample, term: Term, search: Search, workers: Workers) -> Infer
     return result
 
 
+def region_nulls(
+    values: Floats, design: GroupDesign, term: Term, settings: GroupSettings, workers: Workers
+) -> tuple[Floats, list[Null]]:
+    """From (regions, people): each region's |z|, and the largest in each of the study's draws."""
+    sample, settings = Sample(design, values), settings.model_copy(update={"weighting": "none"})
+    scores = np.nan_to_num(np.abs(sample.observe(term, workers).height))
+    scheme = choose_scheme(design, term, settings) if np.isfinite(values).all() else "signs"
+    arrangements = arrange(design, term, scheme, settings.permutations, settings.seed)
+    floor_p = min(1.0, _EXPECTED_REGION_HITS / len(values))
+    nulls = _draw_nulls(sample, term, arrangements, settings, floor_p, _heights, scores, workers)
+    return scores * (scores > height_of(floor_p)), list(nulls)
+
+
+def _heights(found: Excursions) -> NDArray[Any]:
+    return np.abs(found.z)
+
+
 def choose_scheme(design: GroupDesign, term: Term, settings: GroupSettings) -> Scheme:
     """Sign flips, unless the groups are equal and so small that all labellings can be tried.
 
     Swapping labels between groups of unequal size does not withstand unequal variances.
     """
-    if term.is_mean or settings.weighting != "none" or settings.correction == "fdr":
+    if term.is_mean or design.blocks is not None:
+        return "signs"
+    if settings.weighting != "none" or settings.correction == "fdr":
         return "signs"
     if settings.resampling != "auto":
         return settings.resampling
@@ -161,18 +186,34 @@ def needs_both_schemes(design: GroupDesign, term: Term, settings: GroupSettings)
     compares_groups = not term.is_mean and term.weights[:, : len(design.sizes)].any()
     is_lopsided = min(design.sizes) < _SMALL_GROUP and 2 * min(design.sizes) <= max(design.sizes)
     is_default = settings.resampling == "auto" and settings.weighting == "none"
-    return bool(compares_groups and is_lopsided and is_default)
+    return bool(compares_groups and is_lopsided and is_default and design.blocks is None)
 
 
-def _raised_to_label_swaps(
-    null: Floats, sample: Sample, term: Term, search: Search, workers: Workers
-) -> Floats:
+def _draw_nulls(
+    sample: Sample,
+    term: Term,
+    arrangements: Arrangements,
+    settings: GroupSettings,
+    floor_p: float,
+    measure: Callable[[Excursions], NDArray[Any]],
+    scores: Floats,
+    workers: Workers,
+) -> tuple[Null, ...]:
+    draws = [(sample, arrangements)]
+    if needs_both_schemes(sample.design, term, settings):
+        swaps = arrange(sample.design, term, "labels", settings.permutations, settings.seed)
+        draws.append((replace(sample, min_coverage=1.0), swaps))
+    return tuple(
+        Null.of(data.null_maxima(term, each, floor_p, measure, workers), scores.max(), each)
+        for data, each in draws
+    )
+
+
+def _larger(flips: Null, swaps: Null) -> Floats:
     """The larger of the two nulls at each quantile, so that a result has to pass both tests."""
-    settings, complete = search.settings, replace(sample, min_coverage=1.0)
-    swaps = arrange(sample.design, term, "labels", settings.permutations, settings.seed)
-    other = np.sort(complete.null_maxima(term, swaps, search.floor_p, search.measure, workers))
+    null, other = np.sort(flips.maxima[:-1]), np.sort(swaps.maxima[:-1])
     ranks = (np.arange(1, len(null) + 1) * len(other) - 1) // len(null)
-    return np.asarray(np.maximum(np.sort(null), other[ranks]))
+    return np.asarray(np.maximum(null, other[ranks]))
 
 
 def _with_monte_carlo(
