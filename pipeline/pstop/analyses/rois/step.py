@@ -88,9 +88,8 @@ def analyse_rois(job: Job, visits: Sequence[Visit]) -> None:
     tables = RoiTables(values, designer, study.settings.group.fwe)
     with worker_threads(job.resources) as pool:
         workers = Loader(pool, job.resources, None, no_progress).workers("")
-        clusters, tests = with_p_study(
-            study, clusters, tables.tests(study.settings), tables, workers
-        )
+        tests = tables.tests(study.settings)
+        clusters, tests = with_p_study(study, clusters, tests, tables, workers)
     job.writer.write_table(study.outputs.table("clusters"), clusters, CLUSTER_COLUMNS)
     findings += _region_findings(tests, study.settings.group.fwe)
     checks = Robustness(tables, designer, _confounds(cohort), study.settings.group).table(findings)
@@ -122,7 +121,8 @@ def _region_findings(tests: pd.DataFrame, level: float) -> list[Finding]:
 
 
 def _confounds(cohort: Cohort) -> dict[str, pd.Series]:
-    confounds = dict(_behaviour(cohort.study, ["go_rt"]).items())
+    behaviour = _behaviour(cohort.study, ["go_rt_mean"]).rename(columns={"go_rt_mean": "go_rt"})
+    confounds = dict(behaviour.items())
     if "mean_fd" in cohort.participants:
         motion = cohort.participants.set_index("participant_id")["mean_fd"]
         confounds["mean_fd"] = pd.to_numeric(motion, errors="coerce")
