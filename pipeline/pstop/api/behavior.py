@@ -23,6 +23,7 @@ from pstop.config.load import validated
 from pstop.errors import InputError, suggest
 from pstop.learners.beliefs import add_beliefs
 from pstop.learners.settings import LearnerSettings
+from pstop.study.families import blocks_in
 from pstop.study.people import choose_people
 from pstop.study.performance.measures import participant_measures
 
@@ -40,6 +41,7 @@ def behavior_models(
     group: str | None = None,
     levels: Levels = None,
     covariates: Sequence[str] = (),
+    blocks: str | None = None,
     **learner: object,
 ) -> MixedModels:
     """The mixed models of go RT and stop errors.
@@ -54,6 +56,8 @@ def behavior_models(
         The groups to compare, in order. By default all, sorted or in a categorical's order.
     covariates : sequence of str
         Columns with one value for each participant. Each is crossed with every term.
+    blocks : str, optional
+        A column, such as the family, within which participants are not independent.
     **learner
         Keys of the `[learner]` settings.
 
@@ -67,7 +71,8 @@ def behavior_models(
     people = people.drop_duplicates().set_index("participant_id")
     if people.index.has_duplicates:
         raise InputError("A covariate varies within a participant. Give each person one value.")
-    return fit_mixed_models(trials, found, covariates=_covariates(people, covariates))
+    adjusting = _covariates(people, covariates)
+    return fit_mixed_models(trials, found, covariates=adjusting, blocks=_blocks(trials, blocks))
 
 
 def behavior_curves(
@@ -82,6 +87,7 @@ def fit_learner(
     *,
     group: str | None = None,
     levels: Levels = None,
+    blocks: str | None = None,
     fit_prior: bool = False,
     seed: int = 0,
     **learner: object,
@@ -90,7 +96,7 @@ def fit_learner(
     settings = validated(BehaviorSettings, {"fit_prior": fit_prior, "seed": seed})
     trials, found = _with_groups(_with_beliefs(trials, learner), group, levels)
     scanner = Scanner(trials, validated(LearnerSettings, learner))
-    return learner_fit.fit_learner(scanner, found, settings)
+    return learner_fit.fit_learner(scanner, found, settings, _blocks(trials, blocks))
 
 
 def compare_learners(
@@ -110,6 +116,7 @@ def compare_groups(
     group: str,
     levels: Levels = None,
     covariates: Sequence[str] = (),
+    blocks: str | None = None,
     seed: int = 0,
 ) -> Comparison:
     """Describe and compare groups.
@@ -139,7 +146,13 @@ def compare_groups(
     table, found = _with_groups(participants, group, levels)
     table = table.reset_index(drop=True)
     values, adjusting = _columns(table, columns), _covariates(table, covariates)
-    return comparisons.compare_groups(values, table["group"], found, seed, adjusting)
+    families = blocks_in(table, blocks)
+    return comparisons.compare_groups(values, table["group"], found, seed, adjusting, families)
+
+
+def _blocks(trials: pd.DataFrame, column: str | None) -> pd.Series | None:
+    people = trials.drop_duplicates("participant_id").astype({"participant_id": "str"})
+    return blocks_in(people.set_index("participant_id"), column)
 
 
 def _columns(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from pstop.common.progress import no_progress
 from pstop.config.load import validated
 from pstop.errors import InputError
 from pstop.spaces.base import Source
+from pstop.study.families import blocks_of
 from pstop.study.maps import GivenMaps
 from pstop.study.people import participant_id
 
@@ -41,6 +42,7 @@ def predict_outcome(
     *,
     mask: Source | None = None,
     outcome: str,
+    blocks: str | None = None,
     space: str | None = None,
     n_cpus: int | None = None,
     **options: Any,
@@ -48,7 +50,8 @@ def predict_outcome(
     """Predict a two-valued column of `participants` by nested cross-validation.
 
     `maps` is {contrast: {participant_id: image or path}}; a voxel that is NaN or 0 is missing.
-    Maps of regions are pandas Series, and need no `mask`.
+    Maps of regions are pandas Series, and need no `mask`. `blocks` names a column, such as the
+    family, whose people stay in one fold.
     `options` are the keys of [predict]: `categorical` and `model_based` say which contrasts are
     used. Regions get anatomical labels in an MNI `space`, which is otherwise told from the maps.
     """
@@ -60,10 +63,12 @@ def predict_outcome(
             "image}}, or name the contrasts to use in `categorical` and `model_based`."
         )
     given = GivenMaps({contrast: maps[contrast] for contrast in settings.contrasts}, space=space)
-    people = people_of(participants, given.ids, GroupSettings(column=""))
+    people = people_of(participants, given.ids, GroupSettings(column="", blocks=blocks))
     clinical = code_clinical(people.listed.set_index("participant_id"), settings, "`participants`")
     elements = given.elements(mask)
-    found, notes = predict(given, elements, clinical, settings, resources, no_progress)
+    found, notes = predict(
+        given, elements, clinical, settings, resources, no_progress, blocks_of(people)
+    )
     spelling = {participant_id(label): label for label in participants["participant_id"]}
 
     def images(rows: NDArray[Any]) -> dict[str, Any]:

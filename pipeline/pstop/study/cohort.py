@@ -169,7 +169,7 @@ def _assemble(
 
 
 def _log_missing_values(study: Study, people: pd.DataFrame, log: _Log) -> None:
-    needs = [(name, "the tests that adjust for it") for name in study.settings.group.covariates]
+    needs = [(name, "the tests that adjust for it") for name in study.settings.group.predictors]
     for column, analysis in [*needs, (study.settings.predict.outcome, "the prediction")]:
         if column and column in people:
             for person in people["participant_id"][people[column].isna()]:

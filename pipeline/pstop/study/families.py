@@ -15,11 +15,12 @@ _LARGEST_USUAL_FAMILY = 6
 
 
 def blocks_of(people: People) -> pd.Series | None:
-    """Each person's block, by `participant_id`; None if no two people share one.
+    """Each person's block, by `participant_id`; None if no two people share one."""
+    return blocks_in(people.listed.set_index("participant_id"), people.settings.blocks)
 
-    Someone with no value is a block of their own.
-    """
-    table, column = people.listed.set_index("participant_id"), people.settings.blocks
+
+def blocks_in(table: pd.DataFrame, column: str | None) -> pd.Series | None:
+    """From a row for each person. Someone with no value is a block of their own."""
     if column is None:
         _refuse_undeclared_families(table)
     if not column:
@@ -32,7 +33,7 @@ def blocks_of(people: People) -> pd.Series | None:
     labels = _labels(table[column])
     if len(labels) and labels.isna().all():
         raise InputError(f"Nobody has a value of {column}, which group.blocks names. Fill it in.")
-    blocks = ("block " + labels).fillna(table.index.to_series())
+    blocks = ("block " + labels).fillna(table.index.to_series().astype("str"))
     return blocks if blocks.duplicated().any() else None
 
 

@@ -52,7 +52,7 @@ def read_people(study: Study, needed: Iterable[str | None] = ()) -> pd.DataFrame
     """
     settings = study.settings
     group = settings.group.column or "group", settings.group.levels or ()
-    used = {group[0], *settings.group.covariates, *filter(None, needed)}
+    used = {group[0], *settings.group.predictors, *filter(None, [*needed, settings.group.blocks])}
     people = spelt_as(read_participants(study.bids_dir, *group), used)
     for name in settings.group.tables:
         path = study.bids_dir / name
@@ -72,7 +72,7 @@ def read_people(study: Study, needed: Iterable[str | None] = ()) -> pd.DataFrame
                 f"{path} has a column {clashes[0]!r}, as has participants.tsv or an earlier table "
                 "in group.tables. Rename one of them."
             )
-        for column in table.columns.intersection(list(settings.group.covariates)):
+        for column in table.columns.intersection(list(settings.group.predictors)):
             if column not in settings.group.categorical:
                 as_covariate(table, column, str(path))  # a bad value is blamed on the right file
         people = people.merge(table.drop(columns=shared), "outer", "participant_id")
@@ -87,12 +87,13 @@ def spelt_as(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
 
 
 def computed_covariates(study: Study, listed: pd.DataFrame) -> list[str]:
-    """Those of `group.covariates` that no table holds, and that pstop itself measures."""
-    computed = [name for name in study.settings.group.covariates if name not in listed]
+    """The covariates that no table holds, and that pstop itself measures."""
+    computed = [name for name in study.settings.group.predictors if name not in listed]
     own = ["mean_fd", *COVARIATES]
     if unknown := [name for name in computed if name not in own]:
+        key = "covariates" if unknown[0] in study.settings.group.covariates else "interactions"
         raise InputError(
-            f"group.covariates names {unknown[0]!r}, but participants.tsv has no column of that "
+            f"group.{key} names {unknown[0]!r}, but participants.tsv has no column of that "
             "name, nor has a table in group.tables, and pstop has no such measure. "
             + suggest(unknown[0], [*listed.columns.drop("participant_id"), *own])
         )

@@ -21,6 +21,7 @@ from pstop.learners.beliefs import BELIEF_COLUMNS
 from pstop.learners.sequences import Sequences
 from pstop.learners.settings import LearnerSettings
 from pstop.study.cohort import Cohort, load_cohort
+from pstop.study.families import blocks_of
 from pstop.study.job import Job
 from pstop.study.participants import read_people
 from pstop.study.performance.measures import inhibition_table, participant_measures
@@ -42,6 +43,12 @@ def analyse_behavior(job: Job, visits: Sequence[Visit]) -> None:
     cohort = load_cohort(job.study, visits, imaging=False, columns=named)
     check_group_count(cohort.levels)
     characteristics, notes = read_characteristics(cohort)
+    if (blocks := blocks_of(cohort)) is not None:
+        notes.append(
+            f"Participants form {blocks.nunique():,} blocks by {cohort.settings.blocks}. Group "
+            "comparisons are cluster-robust, the mixed models take Wald's tests from a jackknife "
+            "over blocks, and the learner's intervals resample whole blocks."
+        )
     covariates, skipped = _covariates(cohort)
     everyone = _read_trials(cohort, visits)
     trials = everyone[everyone["included"]].reset_index(drop=True)
@@ -51,8 +58,8 @@ def analyse_behavior(job: Job, visits: Sequence[Visit]) -> None:
     parts = [
         _performance(cohort, everyone, covariates),
         _characteristics(cohort, characteristics),
-        _models(job, trials, cohort.levels, covariates),
-        _learners(job, scanner, cohort.levels),
+        _models(job, trials, cohort.levels, covariates, blocks),
+        _learners(job, scanner, cohort.levels, blocks),
     ]
     for part in parts:
         for name, table in part:
@@ -143,23 +150,32 @@ def _compare(
     cohort: Cohort, values: pd.DataFrame, covariates: pd.DataFrame | None = None
 ) -> Comparison:
     groups, seed = _groups(cohort).reindex(values.index), cohort.study.settings.behavior.seed
-    return compare_groups(values, groups, cohort.levels, seed, covariates)
+    if (blocks := blocks_of(cohort)) is not None:
+        blocks = blocks.reindex(values.index)
+    return compare_groups(values, groups, cohort.levels, seed, covariates, blocks)
 
 
 def _models(
-    job: Job, trials: pd.DataFrame, levels: Sequence[str], covariates: pd.DataFrame
+    job: Job,
+    trials: pd.DataFrame,
+    levels: Sequence[str],
+    covariates: pd.DataFrame,
+    blocks: pd.Series | None,
 ) -> Tables:
     yield "behavior_curves", behavior_curves(trials, levels)
-    models = fit_mixed_models(trials, levels, partial(job.progress, "Mixed models"), covariates)
+    progress = partial(job.progress, "Mixed models")
+    models = fit_mixed_models(trials, levels, progress, covariates, blocks)
     yield "behavior_models", models.estimates
     yield "behavior_model_tests", models.tests
     yield "behavior_model_fits", models.fits
 
 
-def _learners(job: Job, scanner: Scanner, levels: Sequence[str]) -> Tables:
+def _learners(
+    job: Job, scanner: Scanner, levels: Sequence[str], blocks: pd.Series | None
+) -> Tables:
     settings = job.study.settings
     job.progress("Fitting the learner", 0, 1)
-    fit = fit_learner(scanner, levels, settings.behavior)
+    fit = fit_learner(scanner, levels, settings.behavior, blocks)
     text = fitted_settings(fit.groups, settings.learner, fit_prior=settings.behavior.fit_prior)
     job.writer.write_text(job.study.outputs.fitted_settings("learner"), text)
     yield "learner_fit", fit.groups

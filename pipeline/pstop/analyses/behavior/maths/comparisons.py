@@ -16,7 +16,7 @@ from pstop.common.arrays import Floats
 from pstop.common.pvalues import holm
 from pstop.errors import InputError
 
-MAX_GROUPS = 20
+MAX_GROUPS = 50
 
 Row = dict[str, Any]
 
@@ -54,10 +54,12 @@ def compare_groups(
     levels: Sequence[str],
     seed: int = 0,
     covariates: pd.DataFrame | None = None,
+    blocks: pd.Series | None = None,
 ) -> Comparison:
     """Numeric columns get means and Welch's tests; the others get counts and a test of them.
 
     `covariates`, with the rows of `values`, adjust the tests of numbers and not their means.
+    With `blocks`, which has those rows too, every test is cluster-robust.
     """
     members = {level: (group == level).to_numpy(bool, na_value=False) for level in levels}
     covariates = values[[]] if covariates is None else covariates
@@ -68,9 +70,12 @@ def compare_groups(
         everyone: dict[Any, pd.Series] = {None: column.dropna(), **samples}
         if pd.api.types.is_numeric_dtype(column):
             adjusting = covariates[covariates_of_measure(str(name), covariates.columns)]
-            described, tested = _means(everyone), _welch_tests(column, group, levels, adjusting)
+            tested = _mean_tests(column, group, levels, adjusting, blocks)
+            described = _means(everyone)
         else:
             described, tested = _counts(everyone), _count_test(samples, seed)
+            if blocks is not None:
+                tested = _share_test(tested, column, group, levels, blocks)
         summary += [{"variable": name, **row} for row in described]
         tests += [{"variable": name, **row} for row in tested]
     return Comparison(
@@ -90,8 +95,12 @@ def _counts(samples: dict[Any, pd.Series]) -> Iterator[Row]:
             yield {"level": value, "group": level, "n": has.sum(), "percent": 100 * has.mean()}
 
 
-def _welch_tests(
-    column: pd.Series, group: pd.Series, levels: Sequence[str], covariates: pd.DataFrame
+def _mean_tests(
+    column: pd.Series,
+    group: pd.Series,
+    levels: Sequence[str],
+    covariates: pd.DataFrame,
+    blocks: pd.Series | None,
 ) -> Iterator[Row]:
     """Every pair of groups, after one test of them all where there are more than two."""
     if len(levels) < 2:
@@ -102,21 +111,23 @@ def _welch_tests(
     usable = tuple(sizes.index[sizes > 1])
     shared: Row = {"covariates": ", ".join(covariates.columns) or None}
     found: dict[tuple[str, ...], Row] = {}
+    kind = "Welch" if blocks is None else "Cluster-robust"
+    numbered = None if blocks is None else blocks.reset_index(drop=True)
     try:
         if len(usable) > 1:
-            design = build_design(people, usable, list(covariates.columns))
+            design = build_design(people, usable, list(covariates.columns), blocks=numbered)
             found = dict(_estimates(column.to_numpy(float)[list(map(int, design.ids))], design))
     except DesignError as error:
         shared["note"] = str(error)
     if len(levels) > 2:
-        row = {"comparison": "all groups", "test": "Welch F", "n": sizes[list(usable)].sum()}
+        row = {"comparison": "all groups", "test": f"{kind} F", "n": sizes[list(usable)].sum()}
         if test := found.get(usable):
             f = test["statistic"] ** 2 if len(usable) == 2 else test["statistic"]
             row |= {"statistic": f, "df_between": len(usable) - 1, "df": test["df"], "p": test["p"]}
             row["eta_squared"] = test.get("eta_squared")
         yield row | shared
     pairs = [
-        {"comparison": " - ".join(pair), "test": "Welch t", "n": sizes[list(pair)].sum()}
+        {"comparison": " - ".join(pair), "test": f"{kind} t", "n": sizes[list(pair)].sum()}
         | found.get(pair, {})
         for pair in combinations(levels, 2)
     ]
@@ -137,6 +148,28 @@ def _estimates(values: Floats, design: GroupDesign) -> Iterator[tuple[tuple[str,
             names = _ESTIMATES | {"effect_size": "eta_squared" if term.rank > 1 else "hedges_g"}
             row = {name: result[key][0] for key, name in names.items()}
             yield tuple(design.levels[index] for index in compared), row
+
+
+def _share_test(
+    counted: Iterator[Row],
+    column: pd.Series,
+    group: pd.Series,
+    levels: Sequence[str],
+    blocks: pd.Series,
+) -> Iterator[Row]:
+    """In place of the test of counts: each category's share, with Bonferroni's correction."""
+    categories = sorted(column.dropna().unique(), key=str)
+    for row in counted:
+        p = []
+        for category in categories[:1] if len(categories) == 2 else categories:
+            share = (column == category).astype(float).where(column.notna())
+            test = next(_mean_tests(share, group, levels, column.to_frame()[[]], blocks))
+            p.append(test.get("p", np.nan))
+        kept = {name: row[name] for name in ("comparison", "n", "cramers_v")}
+        yield kept | {
+            "test": "Cluster-robust shares",
+            "p": np.minimum(np.fmin.reduce(p) * len(p), 1),
+        }
 
 
 def _count_test(samples: dict[str, pd.Series], seed: int) -> Iterator[Row]:

@@ -55,8 +55,18 @@ class _Surface:
         return np.array([own[scores[own].argmax(axis=0)] for own in rows])
 
 
-def fit_learner(scanner: Scanner, levels: Sequence[str], settings: BehaviorSettings) -> LearnerFit:
-    """Each parameter with the others as set; with `fit_prior`, the DBM's three together."""
+def fit_learner(
+    scanner: Scanner,
+    levels: Sequence[str],
+    settings: BehaviorSettings,
+    blocks: pd.Series | None = None,
+) -> LearnerFit:
+    """Each parameter with the others as set; with `fit_prior`, the DBM's three together.
+
+    `blocks`, by participant_id, are resampled whole.
+    """
+    ids = scanner.go.participants
+    units = np.asarray(ids if blocks is None else blocks.loc[ids])
     together = [DBM_PARAMETERS] if settings.fit_prior else []
     families = together + [(name,) for name in GRIDS if not (together and name in DBM_PARAMETERS)]
     samples = _samples(scanner, levels)
@@ -65,7 +75,8 @@ def fit_learner(scanner: Scanner, levels: Sequence[str], settings: BehaviorSetti
         surface = _surface(scanner, family)
         for group, members in samples.items():
             sample = _Surface(surface.points, surface.r[:, members])
-            groups += [{"group": group, **row} for row in _fit_group(sample, settings.seed)]
+            rows = _fit_group(sample, pd.factorize(units[members])[0], settings.seed)
+            groups += [{"group": group, **row} for row in rows]
             profiles += [_group_profile(sample, name).assign(group=group) for name in family]
         for name in family:
             best, profile = _fit_participants(scanner, surface, name)
@@ -99,8 +110,8 @@ def _surface(scanner: Scanner, family: Sequence[str]) -> _Surface:
     return _Surface(points, np.array([scanner.go.correlation(one) for one in sums]))
 
 
-def _fit_group(surface: _Surface, seed: int) -> Iterator[dict[str, Any]]:
-    """The point with the highest mean R², and intervals from resampling the participants."""
+def _fit_group(surface: _Surface, units: NDArray[np.intp], seed: int) -> Iterator[dict[str, Any]]:
+    """The point with the highest mean R², and intervals from resampling people's `units`."""
     r_squared = surface.r**2
     n_people = r_squared.shape[1]
     reason = _TOO_FEW if not n_people else _NO_EFFECT if np.ptp(r_squared, 0).max() < _FLAT else ""
@@ -109,15 +120,16 @@ def _fit_group(surface: _Surface, seed: int) -> Iterator[dict[str, Any]]:
             yield {"parameter": name, "n_participants": n_people, "reason": reason}
         return
     best = r_squared.mean(axis=1).argmax()
-    resampled = _resampled_best(r_squared, seed)
+    totals = np.array([np.bincount(units, point) for point in r_squared])
+    resampled, n_units = _resampled_best(totals, seed), totals.shape[1]
     for name, column in surface.points.items():
         values = column.to_numpy()
         lower, upper = np.quantile(values[resampled], [0.025, 0.975], method="nearest")
         yield {
             "parameter": name,
             "estimate": values[best],
-            "lower": lower if n_people >= MIN_RESAMPLED else np.nan,
-            "upper": upper if n_people >= MIN_RESAMPLED else np.nan,
+            "lower": lower if n_units >= MIN_RESAMPLED else np.nan,
+            "upper": upper if n_units >= MIN_RESAMPLED else np.nan,
             "at_boundary": values[best] in (values.min(), values.max()),
             "r_squared": r_squared[best].mean(),
             "r": surface.r[best].mean(),

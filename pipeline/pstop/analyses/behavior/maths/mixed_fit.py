@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import special
 
+from pstop.analyses.behavior.maths.block_jackknife import block_covariance
 from pstop.common.arrays import Flags, Floats
 
 Statistics = dict[str, float | str]
@@ -39,6 +41,7 @@ class MixedData:
     participant: "pd.Categorical[Any]"
     is_binary: bool
     n_between: int = 1  # the columns that describe a participant: intercept, groups, covariates
+    blocks: NDArray[np.intp] | None = None  # each participant's, where they are not independent
 
     @property
     def n_people(self) -> int:
@@ -46,8 +49,9 @@ class MixedData:
 
     @property
     def df(self) -> int:
-        """Effects vary between people, so people and not trials are the observations."""
-        return self.n_people - self.n_between
+        """Effects vary between people, so the observations are people or blocks, not trials."""
+        n_units = self.n_people if self.blocks is None else int(self.blocks.max()) + 1
+        return n_units - self.n_between
 
 
 class MixedFit:
@@ -162,6 +166,27 @@ class JackknifeFit(MixedFit):
         people = data.participant[rows].remove_unused_categories()
         fit = _solve(MixedData(data.response[rows], data.design[rows], people, data.is_binary), ())
         return np.where(fit.converged, fit.beta, np.nan)
+
+
+class BlockFit(MixedFit):
+    """The same estimates, with standard errors that hold although relatives are alike."""
+
+    def __init__(self, data: MixedData, slopes: Sequence[int]) -> None:
+        super().__init__(data, slopes)
+        if self.converged and data.blocks is not None:
+            sds, correlations = self._fit.stddev_corr(0)
+            sizes, axes = np.linalg.eigh(np.nan_to_num(correlations) * np.outer(sds, sds))
+            random = data.design[:, [0, *slopes]] @ (axes * np.sqrt(np.maximum(sizes, 0)))
+            self._covariance = block_covariance(
+                data.response, data.design, random, data.participant.codes, data.blocks,
+                np.asarray(self._fit.beta), None if data.is_binary else self._fit.dispersion,
+            )  # fmt: skip
+
+    def test(self, columns: Sequence[int]) -> Statistics:
+        return self._wald(columns, max(self._data.df - len(columns) + 1, 1))
+
+    def _df(self, weights: Floats) -> float:
+        return self._data.df
 
 
 def _f_test(name: str, chi2: float, f: float, df_term: int, df: int) -> Statistics:

@@ -15,6 +15,7 @@ import pandas as pd
 from pstop.analyses.behavior.maths.adjustment import covariates_of_model
 from pstop.analyses.behavior.maths.mixed_fit import (
     GLMM_MISSING,
+    BlockFit,
     JackknifeFit,
     MixedData,
     MixedFit,
@@ -95,16 +96,19 @@ def fit_mixed_models(
     levels: Sequence[str] = (),
     progress: Callable[[int, int], None] = lambda _done, _total: None,
     covariates: pd.DataFrame | None = None,
+    blocks: pd.Series | None = None,
 ) -> MixedModels:
     """All models, from a trial table with beliefs, and with `group` if there are `levels`.
 
-    `covariates` is indexed by participant_id. People who lack one are left out.
+    `covariates` and `blocks` are indexed by participant_id. People who lack a covariate are left
+    out. With `blocks`, standard errors come from a jackknife over them.
     """
     tables = _model_tables(trials)
     rows: dict[str, list[Row]] = {name: [] for name in _COLUMNS}
     for done, model in enumerate(_MODELS):
         progress(done, len(_MODELS))
-        for name, row in _analyse(_Design(model, tables[model.response], levels, covariates)):
+        design = _Design(model, tables[model.response], levels, covariates, blocks)
+        for name, row in _analyse(design):
             rows[name].append({"model": model.name, **row})
     progress(len(_MODELS), len(_MODELS))
     return MixedModels(**{name: pd.DataFrame(rows[name], columns=_COLUMNS[name]) for name in rows})
@@ -132,6 +136,7 @@ class _Design:
         trials: pd.DataFrame,
         levels: Sequence[str],
         covariates: pd.DataFrame | None = None,
+        blocks: pd.Series | None = None,
     ) -> None:
         self.model = model
         self._why_empty = _NO_TRIALS[model.response]
@@ -161,12 +166,14 @@ class _Design:
         if self.covariates and len(trials):
             between = np.vstack([between, _covariate_columns(covariates, trials["participant_id"])])
         products = between[:, None] * self._columns(trials)
+        people = pd.Categorical(trials["participant_id"].astype("str"))
         self.data = MixedData(
             response=trials[model.response].to_numpy(float),
             design=products.reshape(len(between) * len(model.columns), len(trials)).T,
-            participant=pd.Categorical(trials["participant_id"].astype("str")),
+            participant=people,
             is_binary=model.response == "error",
             n_between=len(between),
+            blocks=None if blocks is None else pd.factorize(blocks.loc[people.categories])[0],
         )
 
     def _columns(self, trials: pd.DataFrame) -> Floats:
@@ -261,6 +268,10 @@ def _analyse(design: _Design) -> Iterator[tuple[str, Row]]:
         yield "tests", {"term": term, "note": note, **(failure if test is None else test)}
 
 
+def _without_slopes(data: MixedData) -> MixedFit:
+    return JackknifeFit(data) if data.blocks is None else BlockFit(data, ())
+
+
 def _fit_or_simplify(design: _Design) -> tuple[MixedFit | None, str, str | None]:
     """The fit, its status and a note. Only a fit that fails gives way to a random intercept.
 
@@ -273,12 +284,13 @@ def _fit_or_simplify(design: _Design) -> tuple[MixedFit | None, str, str | None]
         return None, "not fitted", GLMM_MISSING
     model = design.model
     slopes = design.indices([column for term in model.slopes for column in model.terms[term]])
-    fit = MixedFit(design.data, slopes)
+    has_blocks = design.data.blocks is not None
+    fit = (BlockFit if has_blocks else MixedFit)(design.data, slopes)
     if fit.converged and fit.singular:
         return fit, "singular", "Singular: a random effect has no variance of its own, and is kept"
     if fit.converged:
         return fit, "converged", None
-    if slopes and (fit := JackknifeFit(design.data)).converged:
+    if slopes and (fit := _without_slopes(design.data)).converged:
         note = "Random intercept only, with a jackknife: the fit with slopes did not converge"
         return fit, "simplified", note
     return None, "failed", "Did not converge, even with a random intercept alone"

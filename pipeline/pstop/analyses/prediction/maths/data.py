@@ -19,6 +19,7 @@ class PredictionData:
     covariates: NDArray[np.float64]  # (participants, covariates)
     maps: NDArray[np.float32]  # (contrasts, participants, elements)
     elements: Elements
+    blocks: Rows | None = None  # each participant's, where they are not independent
 
     @cached_property
     def neighbours(self) -> Neighbours:

@@ -3,8 +3,9 @@
 import math
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold
 
+from pstop.analyses.prediction.maths import splits
+from pstop.analyses.prediction.maths.data import Rows
 from pstop.analyses.prediction.maths.logistic import fit_logistic
 from pstop.analyses.prediction.maths.scores import area_under_curve
 from pstop.common.arrays import Flags, Floats
@@ -18,7 +19,9 @@ _FOLDS = 10
 _BATCH = 2000
 
 
-def describe_region(values: Floats, is_case: Flags, bootstraps: int, seed: int) -> dict[str, float]:
+def describe_region(
+    values: Floats, is_case: Flags, bootstraps: int, seed: int, blocks: Rows | None = None
+) -> dict[str, float]:
     """A robust logistic fit on the z-scores of `values`. Without a fit, there is only an AUC."""
     mean, sd = float(values.mean()), float(values.std(ddof=1))
     z = (values - mean) / (sd or 1)
@@ -27,7 +30,7 @@ def describe_region(values: Floats, is_case: Flags, bootstraps: int, seed: int) 
     if math.isnan(slope) or slope == 0:
         return {"auc": max(auc, 1 - auc)}
     rng = np.random.default_rng(seed)
-    slopes = _bootstrap_slopes(z, is_case, bootstraps, rng)
+    slopes = _bootstrap_slopes(z, is_case, bootstraps, rng, blocks)
     # A resample with no fit is separated or nearly so. Dropping it would narrow the interval.
     slopes[np.isnan(slopes)] = math.copysign(math.inf, slope)
     # Percentiles throughout: a few nearly separated resamples would swamp a standard deviation.
@@ -40,28 +43,33 @@ def describe_region(values: Floats, is_case: Flags, bootstraps: int, seed: int) 
     row = (
         intercept, slope, se, p, odds_ratio, low, high,
         cut_point, mean + sd * cut_point, auc if slope > 0 else 1 - auc,
-        _fold_accuracy(z, is_case, rng),
+        _fold_accuracy(z, is_case, rng, blocks),
     )  # fmt: skip
     return dict(zip(ODDS_COLUMNS, row, strict=True))
 
 
-def _bootstrap_slopes(z: Floats, is_case: Flags, draws: int, rng: np.random.Generator) -> Floats:
-    """Cases and controls are resampled apart, so every resample has both."""
-    slopes = []
+def _bootstrap_slopes(
+    z: Floats, is_case: Flags, draws: int, rng: np.random.Generator, blocks: Rows | None = None
+) -> Floats:
+    """Blocks are resampled among those with the same outcomes, so every resample has both."""
+    slopes, alike = [], splits.alike_blocks(is_case, blocks)
     for start in range(0, draws, _BATCH):
         size = min(_BATCH, draws - start)
         resampled = np.empty((size, 1, len(z)))
-        for who in (is_case, ~is_case):
-            resampled[:, 0, who] = rng.choice(z[who], (size, int(who.sum())))
+        for members in alike:
+            resampled[:, 0, members] = rng.choice(z[members], (size, len(members)))
         slopes.append(fit_logistic(resampled, is_case).coef[:, 1])
     return np.concatenate(slopes)
 
 
-def _fold_accuracy(z: Floats, is_case: Flags, rng: np.random.Generator) -> float:
-    n_folds = min(_FOLDS, *np.bincount(is_case))
-    folds = StratifiedKFold(n_folds, shuffle=True, random_state=int(rng.integers(2**32)))
+def _fold_accuracy(
+    z: Floats, is_case: Flags, rng: np.random.Generator, blocks: Rows | None
+) -> float:
+    n_folds = min(_FOLDS, splits.fewest_blocks(is_case, blocks))
+    if n_folds < 2:
+        return math.nan
     n_correct = 0
-    for train, test in folds.split(z, is_case):
+    for train, test in splits.folds(is_case, blocks, n_folds, 1, int(rng.integers(2**32))):
         intercept, slope = fit_logistic(z[None, None, train], is_case[train]).coef[0]
         if math.isnan(slope):  # separated: cut halfway between the two groups' means
             cases, controls = (z[train][is_case[train] == side].mean() for side in (True, False))

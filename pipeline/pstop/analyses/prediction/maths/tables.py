@@ -108,7 +108,8 @@ def region_table(
         row = dict(zip(_PLACE_COLUMNS, place, strict=True))
         if index in kept:
             values, is_case = model.region_means[people, index], sample.is_case[people]
-            row |= describe_region(values, is_case, settings.bootstraps, settings.seed)
+            blocks = None if sample.blocks is None else sample.blocks[people]
+            row |= describe_region(values, is_case, settings.bootstraps, settings.seed, blocks)
         rows.append(row)
     table = pd.DataFrame(rows, columns=[*_PLACE_COLUMNS, *ODDS_COLUMNS])
     members = elements.members[[region.voxels[0] for region in model.search.regions]]

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 from joblib.externals.loky import ProcessPoolExecutor
 from numpy.typing import NDArray
-from sklearn.model_selection import RepeatedStratifiedKFold, train_test_split
 
+from pstop.analyses.prediction.maths import splits
 from pstop.analyses.prediction.maths.data import PredictionData, Rows
 from pstop.analyses.prediction.maths.regions import search_brain
 from pstop.analyses.prediction.maths.scores import Predictions
@@ -71,9 +71,7 @@ def split_in_half(
 ) -> tuple[Validation, Model]:
     """Find regions in one half; select variables and score out-of-bag votes in the other."""
     seed = _seed(settings, "half")
-    everyone = np.arange(len(sample.is_case))
-    halves = train_test_split(everyone, test_size=0.5, stratify=sample.is_case, random_state=seed)
-    first, second = map(np.sort, halves)
+    first, second = splits.halves(sample.is_case, sample.blocks, seed)
     split = Split(first, second, second[:0])
     model = train_model(sample, split, settings, n_trees=settings.trees, seed=seed, n_cpus=n_cpus)
     is_case = sample.is_case[second]
@@ -121,7 +119,7 @@ def cluster_p_values(
     for draw in range(settings.cluster_permutations):
         # Covariates move with the outcome, so that only the maps lose their link to it.
         order = np.arange(len(sample.is_case))
-        order[train] = rng.permutation(train)
+        order[train] = splits.shuffled(train, sample.blocks, rng)
         null = replace(sample, is_case=sample.is_case[order], covariates=sample.covariates[order])
         for found in search_brain(null, train, settings, n_cpus).regions:
             largest[found.contrast, draw] = max(largest[found.contrast, draw], len(found.voxels))
@@ -136,15 +134,16 @@ def permutation_p(observed: float, null: Floats) -> float:
 
 def _permuted_auc(sample: PredictionData, settings: PredictSettings, draw: int) -> list[float]:
     rng = np.random.default_rng(_seed(settings, "permutation", draw))
-    shuffled = replace(sample, is_case=rng.permutation(sample.is_case))
+    order = splits.shuffled(np.arange(len(sample.is_case)), sample.blocks, rng)
+    shuffled = replace(sample, is_case=sample.is_case[order])
     return [each.auc for each in cross_validate(shuffled, settings).predictions.values()]
 
 
 def _fold_models(sample: PredictionData, settings: PredictSettings, n_cpus: int) -> Iterator[Model]:
-    folds = RepeatedStratifiedKFold(
-        n_splits=settings.folds, n_repeats=settings.repeats, random_state=_seed(settings, "folds")
+    folds = splits.folds(
+        sample.is_case, sample.blocks, settings.folds, settings.repeats, _seed(settings, "folds")
     )
-    for index, (train, test) in enumerate(folds.split(sample.is_case, sample.is_case)):
+    for index, (train, test) in enumerate(folds):
         split, seed = Split(train, train, test), _seed(settings, "fold", index)
         yield train_model(
             sample, split, settings, n_trees=settings.fold_trees, seed=seed, n_cpus=n_cpus
