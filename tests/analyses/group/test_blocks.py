@@ -120,7 +120,7 @@ def test_21_sites_can_be_groups_or_a_covariate():
     rng = np.random.default_rng(5)
     people = families(rng, [1, 2, 3] * 140)
     people["site"] = (people["family_id"] % 21).map("s{}".format)
-    people["y"] = rng.normal(size=len(people)) + (people["site"] == "s0") * 2
+    people["y"] = rng.normal(size=len(people)) + people["family_id"] % 21 / 10
     by_site = api.compare_groups(people, ["y"], group="site", blocks="family_id").tests
     assert (by_site["df_between"][0], len(by_site)) == (20, 211)
     assert by_site["p"][0] < 0.01
