@@ -52,7 +52,7 @@ def mapping_identity(study: Study) -> str:
     """
     contents = sorted(map(content_identity, sample_files(study)))
     basis = _digest([pstop_version(), study.settings.events.stated(), contents])
-    note = study.out_dir / "log" / f"task-{study.task}_mapping.json"
+    note = study.out_dir / "log" / f".task-{study.task}_mapping"
     with suppress(OSError, ValueError, KeyError):
         return str(json.loads(note.read_bytes())[basis])
     from pstop.events.reader import study_reader  # NumPy is slow to import
