@@ -61,6 +61,8 @@ def measure(stage, folder):
     study, visits = find_study(folder / "bids", folder / "out", settings)
     if not stage.per_visit:
         study = replace(study, kept_fits=KeptFits(1, "0.1.0", frozenset()))
+    if stage.name == "rois":  # it needs the maps' draws, which 0.1.0 did not keep
+        pkgutil.resolve_name(STAGES["maps"].step)(Job(study), visits)
     job = Job(study)
     with patch("pstop.analyses.prediction.maths.outcome.MIN_PER_VALUE", 6):
         pkgutil.resolve_name(stage.step)(job, visits[0] if stage.per_visit else visits)

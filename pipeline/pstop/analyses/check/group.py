@@ -9,6 +9,7 @@ from pstop.analyses.check.visits import Findings
 from pstop.errors import InputError, suggest
 from pstop.spaces.base import Space, usual_space
 from pstop.spaces.kinds import space_of
+from pstop.study.families import blocks_of
 from pstop.study.participants import computed_covariates, read_people
 from pstop.study.people import choose_people
 from pstop.study.study import Study, Visit
@@ -50,10 +51,12 @@ def check_places(study: Study, space: Space, found: Findings) -> None:
 
 def _check_named_things(study: Study, found: Findings) -> None:
     settings = study.settings
+    primary = [contrast for contrast, _ in settings.group.named_tests]
     found.problems += [
-        f"group.contrasts names {name!r}, which the first level does not make. "
+        f"group.{key} names {name!r}, which the first level does not make. "
         + suggest(name, settings.contrasts)
-        for name in settings.group_contrasts
+        for key, names in (("contrasts", settings.group_contrasts), ("primary", primary))
+        for name in names
         if name not in settings.contrasts
     ]
     regions = [roi.mask or roi.atlas for roi in (settings.rois or {}).values()]
@@ -85,8 +88,9 @@ def _check_people(
     with found.collecting():
         computed_covariates(study, listed)  # their values are known only later
     wanted = study.settings.group
-    covariates = tuple(name for name in wanted.covariates if name in listed)
-    settings = wanted.model_copy(update={"covariates": covariates})
+    covariates = tuple(name for name in wanted.predictors if name in listed)
+    interactions = tuple(name for name in wanted.interactions if name in listed)
+    settings = wanted.model_copy(update={"covariates": covariates, "interactions": interactions})
     ungrouped = settings.model_copy(update={"column": "", "levels": None})
     people = everyone = choose_people(listed, ids, ungrouped, "participants.tsv")
     with found.collecting():
@@ -96,16 +100,21 @@ def _check_people(
         groups = [f"{level} ({sizes[level]})" for level in people.levels or sizes]
         found.notes.append(f"Groups by {people.column}: {name_some(groups)}.")
         _note_missing(everyone.listed, people.column, found)
-    if not (people.levels or covariates):
+    with found.collecting():
+        blocks_of(people)
+    if not (people.levels or covariates or wanted.primary):
         return
     from pstop.analyses.group.design import Designer, design_table  # SciPy is slow to import
+    from pstop.analyses.group.primary import check_primary_terms
 
     for name in covariates:
         with found.collecting():
             _note_missing(design_table(people.listed, [name], settings.categorical), name, found)
     if len(found.problems) == n_before:
         try:
-            Designer(people).design(ids)
+            design = Designer(people).design(ids)
+            if covariates == wanted.predictors:
+                check_primary_terms(wanted.named_tests, design)
         except InputError as error:
             # A few chosen participants need not support the design of the whole study.
             is_whole = 2 * len(ids) > len(listed)

@@ -31,6 +31,7 @@ class Stage:
 _NOT_ANALYSIS = ("simulate", "policy", "power", "slurm")
 ANALYSIS_TABLES = tuple(name for name in Settings.model_fields if name not in _NOT_ANALYSIS)
 _COHORT = ("exclude", "group.column", "group.levels", "group.sessions", "group.tables")
+_COVARIATES = ("group.covariates", "group.interactions")
 
 TRIALS = Stage(
     "trials",
@@ -55,7 +56,7 @@ EXCLUSIONS = Stage(
     "exclusions",
     "Exclusions",
     "pstop.study.cohort:write_exclusions",
-    settings=(*_COHORT, "group.covariates", "predict.outcome"),
+    settings=(*_COHORT, *_COVARIATES, "predict.outcome"),
     after=(TRIALS, FIT),
     results_version=2,
 )
@@ -63,7 +64,7 @@ BEHAVIOR = Stage(
     "behavior",
     "Behaviour",
     "pstop.analyses.behavior.step:analyse_behavior",
-    settings=(*_COHORT, "group.covariates", "group.categorical", "learner", "behavior"),
+    settings=(*_COHORT, *_COVARIATES, "group.categorical", "group.blocks", "learner", "behavior"),
     after=(TRIALS,),
     results_version=2,
 )
@@ -74,6 +75,7 @@ GROUP_MAPS = Stage(
     settings=("exclude", "group", "first_level"),
     after=(TRIALS, FIT),
     uses_images=True,
+    results_version=2,
 )
 ROIS = Stage(
     "rois",
@@ -82,12 +84,13 @@ ROIS = Stage(
     settings=("exclude", "group", "first_level", "rois"),
     after=(TRIALS, FIT, BEHAVIOR, GROUP_MAPS),
     uses_images=True,
+    results_version=2,
 )
 PREDICTION = Stage(
     "prediction",
     "Outcome prediction",
     "pstop.analyses.prediction.step:predict_outcome",
-    settings=(*_COHORT, "group.covariates", "first_level", "predict"),
+    settings=(*_COHORT, *_COVARIATES, "group.blocks", "first_level", "predict"),
     after=(TRIALS, FIT),
     uses_images=True,
 )
