@@ -1,9 +1,10 @@
 """Reading back what pstop wrote."""
 
+import csv
 import json
-from collections.abc import Iterable, Sequence
-from io import BytesIO
-from itertools import groupby
+from collections.abc import Collection, Iterable, Sequence
+from io import BytesIO, StringIO
+from itertools import chain, groupby
 from pathlib import Path
 
 import pandas as pd
@@ -12,13 +13,29 @@ from pstop.common.spreadsheet import ESCAPE, ESCAPE_KEY, escaped, unescaped
 
 _LABEL_COLUMNS = (
     "participant_id", "session", "run", "group", "outcome", "contrast", "term", "roi", "label",
-    "reason",
+    "reason", "signature_groups",
 )  # fmt: skip
 
 
 def read_result(path: Path, text_columns: Iterable[str] = ()) -> pd.DataFrame:
     """One of pstop's tables. Labels stay text, so that `01`, `1` and `NA` stay distinct."""
-    content = path.read_bytes()
+    return _restored(path, path.read_bytes(), text_columns)
+
+
+def read_rows(path: Path, column: str, labels: Collection[str]) -> pd.DataFrame:
+    """The rows with one of `labels` in `column`, of a table that may be too large to hold."""
+    spellings = {*labels, *map(escaped, labels)}
+    kept = StringIO()
+    with path.open(encoding="utf-8", newline="") as file:
+        rows = csv.reader(file, delimiter="\t")
+        header = next(rows)
+        place = header.index(column)
+        wanted = (row for row in rows if row[place] in spellings)
+        csv.writer(kept, delimiter="\t").writerows(chain([header], wanted))
+    return _restored(path, kept.getvalue().encode(), ())
+
+
+def _restored(path: Path, content: bytes, text_columns: Iterable[str]) -> pd.DataFrame:
     table = _parse(content, text_columns)
     sidecar = path.with_suffix(".json")
     if ESCAPE.encode() in content and sidecar.exists():

@@ -17,8 +17,8 @@ CONTRAST_TITLES = {
     "pstop": "P(stop) slope",
     "pstopStopMinusGo": "P(stop) slope, stop minus go",
     "pstopErrorMinusSuccess": "P(stop) slope, failed minus successful stop",
-    "spe": "Signed prediction error",
-    "upe": "Unsigned prediction error",
+    "spe": "SPE slope",
+    "upe": "UPE slope",
 }
 MISSING = "n/a"
 MINUS = "\N{MINUS SIGN}"

@@ -10,7 +10,7 @@ import json
 import shutil
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ from typing import Any
 
 from isal import isal_zlib
 
-from pstop.common.writer import Writer, remove_partials
+from pstop.common.writer import Writer, read_pieces, remove_partials
 
 Json = dict[str, Any]
 
@@ -99,10 +99,9 @@ class StageLog:
         entries: dict[str, Json] = {}
         one_at_a_time = threading.Lock()
 
-        def announce(path: Path, partial: Path, content: bytes) -> None:
+        def announce(path: Path, partial: Path, content: Iterable[bytes]) -> None:
             name = str(path.relative_to(self.root))
-            stamp = {"size": len(content), "crc32": isal_zlib.crc32(content)}
-            entries[name] = {"name": name, "partial": partial.name, **stamp}
+            entries[name] = {"name": name, "partial": partial.name, **_stamp(content)}
             with one_at_a_time:
                 self._journal(entries[name])
 
@@ -221,13 +220,20 @@ def _flock(descriptor: int, operation: int) -> None:
             raise
 
 
+def _stamp(content: Iterable[bytes]) -> Json:
+    size = checksum = 0
+    for piece in content:
+        size, checksum = size + len(piece), isal_zlib.crc32(piece, checksum)
+    return {"size": size, "crc32": checksum}
+
+
 def _matches(path: Path, stamp: Json) -> bool:
     """Only a file whose time differs is read, as after the output folder was copied."""
     try:
         stat = path.stat()
         return stat.st_size == stamp["size"] and (
             stat.st_mtime_ns == stamp.get("mtime_ns")
-            or isal_zlib.crc32(path.read_bytes()) == stamp["crc32"]
+            or _stamp(read_pieces(path))["crc32"] == stamp["crc32"]
         )
     except FileNotFoundError:
         return False
