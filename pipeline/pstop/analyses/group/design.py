@@ -32,7 +32,11 @@ class Designer:
         if further is not None:
             covariates += (str(further.name),)
             people = people.assign(**{covariates[-1]: people["participant_id"].map(further)})
-        return replace(self._build(people, covariates), roster=self._roster)
+        design = build_design(
+            people, self.levels, covariates, interactions=self.interactions, blocks=self.blocks,
+            pools_variances=self.pools_variances,
+        )  # fmt: skip
+        return replace(design, roster=self._roster)
 
     @cached_property
     def _roster(self) -> tuple[str, ...]:
@@ -43,12 +47,6 @@ class Designer:
             people = people.loc[codes.dropna().sort_values(kind="stable").index]
         ids = people["participant_id"]
         return tuple(dict.fromkeys(ids if self.blocks is None else ids.map(self.blocks)))
-
-    def _build(self, people: pd.DataFrame, covariates: Sequence[str]) -> GroupDesign:
-        return build_design(
-            people, self.levels, covariates, interactions=self.interactions, blocks=self.blocks,
-            pools_variances=self.pools_variances,
-        )  # fmt: skip
 
 
 def design_table(

@@ -16,6 +16,8 @@ from pstop.analyses.group.maths.arrangements import Arrangements
 from pstop.common.arrays import Floats
 from pstop.common.pvalues import exceedance
 
+_ROUNDING = 1e-5  # of single precision: a draw that mirrors the data must tie with them
+
 
 @dataclass(frozen=True)
 class Null:
@@ -29,11 +31,11 @@ class Null:
         return cls(np.append(maxima, observed), arrangements.places_of_draws())
 
     def rarity_of_draws(self) -> Floats:
-        p = exceedance(self.maxima, self.maxima) * (len(self.maxima) + 1) - 1
-        return self._rarity(self.maxima, p / len(self.maxima))[self.drawn]
+        n_as_large = np.rint(exceedance(self.maxima, self.maxima) * (len(self.maxima) + 1)) - 1
+        return self._rarity(self.maxima, n_as_large / len(self.maxima))[self.drawn]
 
     def rarity(self, scores: NDArray[Any]) -> Floats:
-        return self._rarity(scores, exceedance(scores, self.maxima[:-1]))
+        return self._rarity(scores * (1 - _ROUNDING), exceedance(scores, self.maxima[:-1]))
 
     def _rarity(self, scores: NDArray[Any], p: Floats) -> Floats:
         """Rises as p falls. Among equal p, it is higher for a score further out in its own null.
@@ -58,7 +60,7 @@ class StudyNull:
         """For the scores of clusters or regions in one of the tests."""
         p = []
         for scheme, rarest in enumerate(self._rarest):
-            rarity = _under(scheme, test).rarity(scores) * (1 - 1e-12)
+            rarity = _under(scheme, test).rarity(scores)
             p.append((1 + len(rarest) - np.searchsorted(rarest, rarity)) / (1 + len(rarest)))
         return np.asarray(np.max(p, axis=0))
 
