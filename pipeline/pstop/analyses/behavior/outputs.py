@@ -11,6 +11,7 @@ class BehaviorSummary(Summary):
     example: tuple[str, str | None] | None  # the participant and session whose beliefs are drawn
     p_stop_is_plugged_in: bool = False
     covariates: tuple[str, ...] = ()  # those of group.covariates that could be used
+    n_blocks: int | None = None  # None where participants are independent
     notes: tuple[str, ...] = ()
 
 
@@ -124,7 +125,7 @@ COLUMNS = {
         "chi2": "Twice the loss in log-likelihood, from maximum-likelihood fits; or Wald's",
         "df": "Coefficients dropped",
         "p": "p-value of f, uncorrected",
-        "test": "likelihood-ratio, or Wald in a large study or a simplified model",
+        "test": "likelihood-ratio, or Wald with blocks, in a large study or in a simplified model",
         "f": "chi2 as an F, since with few participants it is too often large",
         "df_error": "Participants, less the columns for their groups and covariates",
     },
@@ -137,7 +138,7 @@ COLUMNS = {
         "centres": "The means that were subtracted from the predictors",
     },
     "learner_fit": _LEARNER | {
-        "lower": "Lower end of the 95% interval, from resampling participants; n/a with under 10",
+        "lower": "Lower end of the 95% interval over resampled people or blocks; n/a with under 10",
         "upper": "Upper end of that interval",
     },
     "learner_participants": _LEARNER | {

@@ -43,12 +43,7 @@ def analyse_behavior(job: Job, visits: Sequence[Visit]) -> None:
     cohort = load_cohort(job.study, visits, imaging=False, columns=named)
     check_group_count(cohort.levels)
     characteristics, notes = read_characteristics(cohort)
-    if (blocks := blocks_of(cohort)) is not None:
-        notes.append(
-            f"Participants form {blocks.nunique():,} blocks by {cohort.settings.blocks}. Group "
-            "comparisons are cluster-robust, the mixed models take Wald's tests from a jackknife "
-            "over blocks, and the learner's intervals resample whole blocks."
-        )
+    blocks = blocks_of(cohort)
     covariates, skipped = _covariates(cohort)
     everyone = _read_trials(cohort, visits)
     trials = everyone[everyone["included"]].reset_index(drop=True)
@@ -71,6 +66,7 @@ def analyse_behavior(job: Job, visits: Sequence[Visit]) -> None:
         example=(first.participant, first.session) if first else None,
         p_stop_is_plugged_in=_is_plugged_in(trials, job.study.settings.learner),
         covariates=tuple(covariates.columns),
+        n_blocks=None if blocks is None else blocks.nunique(),
         notes=(*notes, *skipped),
     )
     job.writer.write_json(job.study.outputs.summary("behavior"), summary.model_dump(mode="json"))

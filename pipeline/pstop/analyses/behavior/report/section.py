@@ -187,9 +187,17 @@ def _methods(results: _Results) -> Iterator[str]:
     yield _describe_learner(results.model, results.learner)
     if results.table("behavior")["ssrt"].notna().any():
         yield _SSRT_METHOD
+    n_blocks = results.summary.n_blocks
+    kind, units = ("cluster-robust", "blocks") if n_blocks else ("Welch's", "participants")
+    if n_blocks:
+        yield (
+            f"Participants formed {n_blocks:,} blocks, such as families. The mixed models' "
+            "standard errors came from a one-step jackknife over blocks, and the learner's "
+            "intervals from resampling them."
+        )
     if results.summary.levels:
         yield (
-            "Groups were compared on each measure with Welch's t or F. Hedges' g divides by the "
+            f"Groups were compared on each measure with {kind} t or F. Hedges' g divides by the "
             "root of the groups' mean variance, and Holm's method corrects for the measures."
         )
     if covariates := results.summary.covariates:
@@ -198,19 +206,20 @@ def _methods(results: _Results) -> Iterator[str]:
             "itself. In the mixed models, covariates were crossed with every term."
         )
     fits, tests = results.table("behavior_model_fits"), results.table("behavior_model_tests")
+    satterthwaite = "" if n_blocks else ", Satterthwaite degrees of freedom"
     if fits["status"].isin(["converged", "singular", "simplified"]).any():
         yield (
-            "Correct go RT and stop errors were analysed with linear (REML, Satterthwaite degrees "
-            "of freedom) and logistic (Laplace) mixed models after Ma (2017), with correlated "
+            f"Correct go RT and stop errors were analysed with linear (REML{satterthwaite}) "
+            "and logistic (Laplace) mixed models after Ma (2017), with correlated "
             "random intercepts and slopes for participants, in glmm (Lenartowicz, 2026). "
             f"Terms were tested by {listed(tests['test'].dropna().unique())} statistics, referred "
             "to F. That F, and a logistic model's t, took their degrees of freedom from the number "
-            "of participants, and logistic standard errors were corrected to match."
+            f"of {units}, and logistic standard errors were corrected to match."
         )
     if len(simplified := fits["model"][fits["status"] == "simplified"]):
         yield (
             f"Random slopes were dropped from {listed(simplified)}, where the fit failed, and "
-            "standard errors came from a jackknife over participants."
+            f"standard errors came from a jackknife over {units}."
         )
     if len(singular := fits["model"][fits["status"] == "singular"]):
         yield f"Random slopes were kept in {listed(singular)} despite a singular fit."

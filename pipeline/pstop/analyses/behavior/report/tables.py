@@ -80,11 +80,12 @@ def statistic(test: Mapping[Hashable, Any]) -> str:
         return MISSING
     value, df = test["statistic"], test["df"]
     forms = {
-        "Welch t": t_statement(value, df),
-        "Welch F": f_statement(value, test["df_between"], df),
+        "t": t_statement(value, df),
+        "F": f_statement(value, test["df_between"], df),
         "Chi-squared": f"χ²({_df(df)}) = {number(value, 2)}",
     }
-    return f"{forms.get(test['test'], test['test'])}, n = {test['n']:,.0f}"
+    kind = test["test"].split()[-1]
+    return f"{forms.get(kind, test['test'])}, n = {test['n']:,.0f}"
 
 
 def t_statement(t: float, df: float) -> str:
