@@ -11,7 +11,6 @@ from pstop.analyses.group.maths.sample import Sample
 from pstop.analyses.group.maths.skew import pooled_skew
 from pstop.analyses.group.maths.study_wide import StudyNull
 from pstop.analyses.group.settings import GroupSettings
-from pstop.common.pvalues import holm
 from tests.analyses.group.helpers import (
     WORKERS,
     Scenario,
@@ -48,7 +47,7 @@ def one_study(seed, sizes, effect=0.0):
             found = infer(Sample(design, values), term, search, WORKERS)
             tests.append((found.scores * (TARGET if effect else 1), found.nulls, found.corrected_p))
             means = ROIS @ values.astype(float)
-            own = holm(estimate_term(means, design, term)["p"])
+            own = len(ROIS) * estimate_term(means, design, term)["p"]
             tests.append((*region_nulls(means, design, term, settings, WORKERS), own))
     study = StudyNull([nulls for _, nulls, _ in tests])
     p = [
