@@ -77,17 +77,19 @@ def test_a_difference_of_the_papers_size_is_found():
     assert wins.mean() >= 0.8 and np.mean(found) > 0.5
 
 
+# The slope is sized to give about the paper's d of 1 after the first level.
 _FROM_BOLD = """
 [simulate]
 participants = 88
+brain = "spm"
 groups = []
 outcome = "relapse"
 
 [simulate.effects]
-thalamus = { center = [3, -10, -1], radius = 8, spe = -1, outcome_gain = 1, gain_sd = 0.3 }
-insula = { center = [31, 17, -17], radius = 8, spe = -1, outcome_gain = 1, gain_sd = 0.3 }
-prefrontal = { center = [21, 42, 17], radius = 8, spe = -1, outcome_gain = 1, gain_sd = 0.3 }
-caudate = { center = [2, 9, -4], radius = 8, spe = -1, outcome_gain = 1, gain_sd = 0.3 }
+thalamus = { center = [3, -10, -1], radius = 8, spe = -3, outcome_gain = 1, gain_sd = 0.3 }
+insula = { center = [31, 17, -17], radius = 8, spe = -3, outcome_gain = 1, gain_sd = 0.3 }
+prefrontal = { center = [21, 42, 17], radius = 8, spe = -3, outcome_gain = 1, gain_sd = 0.3 }
+caudate = { center = [2, 9, -4], radius = 8, spe = -3, outcome_gain = 1, gain_sd = 0.3 }
 
 [predict]
 outcome = "relapse"
