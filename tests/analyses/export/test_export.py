@@ -209,6 +209,17 @@ def test_excluded_people_are_listed_and_get_no_files(export):
     assert not list(export.glob("*/sub-02"))
 
 
+def test_two_people_with_the_same_events_are_both_left_out(tmp_path):
+    bids = write_dataset(tmp_path / "bids")
+    write_events(bids / "sub-03" / "func" / "sub-03_task-stop_events.tsv", 2)
+    export = api.export_regressors(bids, tmp_path / "out")
+    assert [path.name for path in export.glob("fsl/*")] == ["sub-02"]
+    assert list(read_tsv(export / "task-stop_exclusions.tsv")["participant_id"]) == [
+        "sub-01",
+        "sub-03",
+    ]
+
+
 def test_a_second_export_removes_outdated_files_but_none_of_the_users(bids, tmp_path, capsys):
     export = api.export_regressors(bids, tmp_path, config=SETTINGS)
     edited, outdated = sorted(export.glob("fsl/sub-01/*cue*"))

@@ -19,11 +19,11 @@ from pstop.common.progress import Progress, no_progress
 from pstop.common.writer import Writer
 from pstop.errors import InputError
 from pstop.events.reader import study_reader
-from pstop.study.copies import copied_runs
+from pstop.study.copies import copied_runs, copied_visits
 from pstop.study.provenance import describe_dataset, loaded_versions, require_own_folder
 from pstop.study.records import Json, StageLog, locked
 from pstop.study.study import Study, Visit
-from pstop.study.summaries import Exclusion
+from pstop.study.summaries import Exclusion, TrialsSummary
 
 CAUTION = (
     "These files model the canonical response alone, so a response of another shape can pass for "
@@ -51,7 +51,10 @@ def export_regressors(
     root = study.outputs.root / "export"
     if root.exists() and not (root / "log").is_dir() and (root.is_file() or any(root.iterdir())):
         raise InputError(f"{root} was not written by pstop. Move it, or choose another OUT_DIR.")
-    prepared = [_prepare(study, visit) for visit in visits]
+    reader = study_reader(study)
+    read = {visit.name: prepare_trials(visit, study.settings, reader) for visit in visits}
+    copies = copied_visits({name: summary for name, (_, summary) in read.items()})
+    prepared = [_prepare(study, v, *read[v.name], copies.get(v.name)) for v in visits]
     describe_dataset(study.out_dir)
     for done, (visit, (events, exclusions)) in enumerate(zip(visits, prepared, strict=True)):
         progress("Exporting", done, len(visits))
@@ -66,9 +69,16 @@ def export_regressors(
     return root
 
 
-def _prepare(study: Study, visit: Visit) -> tuple[WeightedEvents | None, list[Exclusion]]:
-    trials, summary = prepare_trials(visit, study.settings, study_reader(study))
+def _prepare(
+    study: Study,
+    visit: Visit,
+    trials: pd.DataFrame,
+    summary: TrialsSummary,
+    as_copy: Exclusion | None,
+) -> tuple[WeightedEvents | None, list[Exclusion]]:
     exclusions = list(summary.exclusions)
+    if as_copy:
+        exclusions.append(as_copy)
     # Nothing tells which of two scans with the same events they belong to, so both go.
     for original in dict.fromkeys(copied_runs(visit, trials).values()):
         exclusions.append(Exclusion(run=original, reason="its events equal those of another run"))
