@@ -19,7 +19,7 @@ def exceedance(observed: NDArray[Any], null: Floats) -> Floats:
 
 def critical_size(null: Floats, level: float) -> int | None:
     """The smallest whole size with a p-value within `level`, if any size has one."""
-    sizes = np.unique([1, *(null + 1)])
+    sizes = np.unique([1, *(np.floor(null) + 1)])
     passing = sizes[exceedance(sizes, null) <= level]
     return int(passing[0]) if len(passing) else None
 

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pstop.config.settings import Settings
 from pstop.errors import InputError, suggest
-from pstop.spaces.names import atlas_of
+from pstop.spaces.names import GRAYORDINATES, atlas_of, is_cifti
 from pstop.study.bids_filter import BidsFilter, read_bids_filter
 from pstop.study.folders import (
     Dataset,
@@ -17,9 +17,10 @@ from pstop.study.folders import (
     open_raw,
     refuse_writing_into_input,
 )
+from pstop.study.meshes import find_meshes
 from pstop.study.names import BidsFile
 from pstop.study.runs import pair_runs
-from pstop.study.study import Study, Visit
+from pstop.study.study import Run, Study, Visit
 
 _STOP_TASK = re.compile(r"stop|sst|^ss$|countermand", re.IGNORECASE)
 _N_OTHERS = 20
@@ -192,12 +193,14 @@ def _choose_grid(
     """The space of the data, with its resolution and atlas where their names have them."""
     grids = _of_atlas(search, grids, atlas or atlas_of(wanted), required or bool(wanted))
     if wanted:
-        wanted = re.sub(r"_(?=res-|cohort-|atlas-)", ":", wanted.removeprefix("space-"))
+        wanted = re.sub(r"_(?=res-|den-|cohort-|atlas-)", ":", wanted.removeprefix("space-"))
         parts = set(wanted.split(":"))
         sensible = [grid for grid in grids if parts <= set(grid.split(":"))]
         sensible = [wanted] if wanted in grids else sensible
     else:
         sensible = [grid for grid in grids if grid.partition(":")[0] not in _INDIVIDUAL_SPACES]
+        # fMRIPrep writes CIFTI beside volumes, and it is used unasked only where it stands alone.
+        sensible = [grid for grid in sensible if not grid.startswith(GRAYORDINATES)] or sensible
     if len(sensible) == 1:
         return sensible[0]
     if not required and not (wanted and grids):
@@ -206,7 +209,8 @@ def _choose_grid(
     if not grids:
         raise InputError(
             f"{folder} has no preprocessed BOLD of task {task!r} in a named space "
-            "(*_space-*_desc-preproc_bold.nii.gz), and no regional series "
+            "(*_space-*_desc-preproc_bold.nii.gz or *_space-fsLR_*bold.dtseries.nii), and no "
+            "regional series "
             "(*_stat-mean_timeseries.tsv). fMRIPrep writes none with --level minimal. "
             "Give another folder with --derivatives, or run:\n    "
             + fmriprep_command(search.raw.root)
@@ -253,7 +257,11 @@ def _visits(search: _Search, label: str, task: str, grid: str | None) -> Iterato
         folders = (raw.get(session, search.raw.top_files), derived.get(session, []))
         own_raw, own_derived = ([f for f in files if _is_of(f, label, task)] for files in folders)
         if runs := tuple(filter(search.bids_filter.keeps, pair_runs(own_raw, own_derived, grid))):
-            yield Visit(label, session, runs)
+            yield Visit(label, session, tuple(map(_with_meshes, runs)))
+
+
+def _with_meshes(run: Run) -> Run:
+    return replace(run, meshes=find_meshes(run.bold)) if run.bold and is_cifti(run.bold) else run
 
 
 def _is_of(file: BidsFile, label: str, task: str) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pstop.errors import InputError
+from pstop.spaces.names import GRAYORDINATES
 
 # What tells one acquisition from another. Echoes and parts belong to the same acquisition.
 _RUN_ENTITIES = ("acq", "ce", "rec", "dir", "run")
@@ -52,7 +53,7 @@ class BidsFile:
         """The space and its modifiers, as in ``MNI152NLin2009cAsym:res-2``."""
         if "space" not in self.entities:
             return None
-        keys = ("cohort", "res", "atlas")
+        keys = ("cohort", "res", "atlas" if "atlas" in self.entities else "den")
         modifiers = [f"{key}-{self.entities[key]}" for key in keys if key in self.entities]
         return ":".join([self.entities["space"], *modifiers])
 
@@ -66,6 +67,8 @@ def parse_name(folder: Path, name: str) -> BidsFile | None:
     atlas = entities.get("atlas") or entities.get("seg")
     if atlas and suffix == "timeseries" and entities.get("stat", "mean") == "mean":
         role, entities["atlas"] = _REGIONAL_ROLES.get(extension), atlas
+    if extension == "dtseries.nii" and entities.get("space") == GRAYORDINATES:
+        role = "bold" if suffix == "bold" and entities.get("desc") in (None, "preproc") else None
     if role is None or "variant" in entities or entities.get("part", "mag") != "mag":
         return None
     if entities.get("run", "").isdecimal():

@@ -18,6 +18,7 @@ class Run:
     confounds: Path | None = None
     sidecars: tuple[Path, ...] = ()  # JSON files that apply to the image; later ones win
     raw: Path | None = None  # the image before preprocessing
+    meshes: tuple[Path, ...] = ()  # beside a CIFTI series, the left and the right midthickness
 
 
 @dataclass(frozen=True)

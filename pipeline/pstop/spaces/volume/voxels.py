@@ -38,6 +38,13 @@ def sample_nearest(volume: NDArray[Any], grid: Grid, points: Floats) -> NDArray[
     return values
 
 
+def neighbour_steps(connectivity: str) -> Indices:
+    """(neighbours, 3): from a voxel to each that touches it."""
+    steps = np.indices((3, 3, 3)).reshape(3, -1).T - 1
+    n_axes = np.abs(steps).sum(axis=1)
+    return np.asarray(steps[(n_axes > 0) & (n_axes <= _MAX_AXES[connectivity])])
+
+
 def grid_neighbours(mask: Flags, connectivity: str = "faces") -> Neighbours:
     """The neighbours of a mask's voxels, which are numbered as in `volume[mask]`."""
     n_voxels = int(mask.sum())
@@ -45,9 +52,6 @@ def grid_neighbours(mask: Flags, connectivity: str = "faces") -> Neighbours:
     positions = np.flatnonzero(padded)
     numbers = np.full(padded.size, n_voxels, np.int32)
     numbers[positions] = np.arange(n_voxels)
-    steps = np.indices((3, 3, 3)).reshape(3, -1).T - 1
-    n_axes = np.abs(steps).sum(axis=1)
-    steps = steps[(n_axes > 0) & (n_axes <= _MAX_AXES[connectivity])]
     _, rows, columns = padded.shape
-    offsets = steps @ [rows * columns, columns, 1]
+    offsets = neighbour_steps(connectivity) @ [rows * columns, columns, 1]
     return np.stack([numbers[positions + offset] for offset in offsets], axis=1)

@@ -1,0 +1,1 @@
+"""CIFTI dense series: vertices of the cortex, and voxels of the subcortex."""
