@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from pstop.common.arrays import Floats
 
@@ -26,7 +26,13 @@ def critical_size(null: Floats, level: float) -> int | None:
 
 def benjamini_hochberg(p: Floats) -> Floats:
     """FDR-adjusted p-values. NaN is no test, and stays NaN."""
-    return _adjusted(p, "fdr_bh")
+    from statsmodels.stats.multitest import fdrcorrection  # slow to import
+
+    adjusted = np.array(p, np.float64)
+    is_test = np.isfinite(adjusted)
+    if is_test.sum() > 1:
+        adjusted[is_test] = fdrcorrection(adjusted[is_test])[1]
+    return adjusted
 
 
 def holm(p: Floats) -> Floats:
@@ -35,14 +41,9 @@ def holm(p: Floats) -> Floats:
     >>> holm(np.array([0.01, np.nan, 0.04, 0.03])).tolist()
     [0.03, nan, 0.06, 0.06]
     """
-    return _adjusted(p, "holm")
-
-
-def _adjusted(p: ArrayLike, method: str) -> Floats:
-    from statsmodels.stats.multitest import multipletests  # slow to import
-
+    # statsmodels' version collects garbage on every call, which takes a tenth of a second.
     adjusted = np.array(p, np.float64)
-    is_test = np.isfinite(adjusted)
-    if is_test.sum() > 1:
-        adjusted[is_test] = multipletests(adjusted[is_test], method=method)[1]
+    order = np.argsort(adjusted)[: np.isfinite(adjusted).sum()]
+    stepped = adjusted[order] * np.arange(len(order), 0, -1)
+    adjusted[order] = np.minimum(np.maximum.accumulate(stepped), 1)
     return adjusted

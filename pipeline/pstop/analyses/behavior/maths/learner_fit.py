@@ -120,7 +120,7 @@ def _fit_group(surface: _Surface, units: NDArray[np.intp], seed: int) -> Iterato
             yield {"parameter": name, "n_participants": n_people, "reason": reason}
         return
     best = r_squared.mean(axis=1).argmax()
-    totals = np.array([np.bincount(units, point) for point in r_squared])
+    totals = np.array([np.bincount(units, point) for point in r_squared], float)
     resampled, n_units = _resampled_best(totals, seed), totals.shape[1]
     for name, column in surface.points.items():
         values = column.to_numpy()

@@ -56,7 +56,8 @@ class Arrangements:
         if self.scheme == "labels":
             return self._generator().integers(-1, self.count, self.n_draws)
         bits = 1 << np.arange(len(self.columns))
-        return np.concatenate([(uniform < 0.5) @ bits for uniform in self._uniforms(256)]) - 1
+        numbers = np.concatenate([(uniform < 0.5) @ bits for uniform in self._uniforms(256)])
+        return np.asarray(numbers - 1)
 
     def _uniforms(self, size: int) -> Iterator[NDArray[np.float64]]:
         rng = self._generator()

@@ -72,7 +72,7 @@ class BlockScores:
             squares = ((total[:, None] @ self.whitener()) ** 2).sum(axis=(1, 2))
             df = (self.n_blocks() - self.rank) * known
             wald = hotelling(squares, self.n_blocks(), self.rank)
-            height = heights_of(wald, df, self.rank, compiled=compiled) * known
+            height = known * heights_of(wald, df, self.rank, compiled=compiled).astype(np.float64)
             return Observed(np.full_like(df, np.nan), wald / self.rank, df, height)
         estimate = total[:, 0]
         variance = (self.residual_scores() ** 2).sum(axis=0)

@@ -54,6 +54,7 @@ class BlockDraws:
 
     def __init__(self, voxels: BlockScores, p: float) -> None:
         self._rank, scores = voxels.rank, voxels.enlarged()
+        products: NDArray[Any]
         if self._rank == 1:
             scores, factors = scores[..., 0], own_leverage_factors(voxels.shares)
             scores /= np.sqrt(np.maximum(np.einsum("bv,bv->v", factors * scores, scores), 1e-300))
