@@ -10,9 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pstop.analyses.first_level.denoised import as_filtered
-from pstop.analyses.first_level.fit import STATS, Maps, fit_series
+from pstop.analyses.first_level.fit import STATS, Maps, load_runs
 from pstop.analyses.first_level.maths.courses import COURSE_TIMES, time_courses
 from pstop.analyses.first_level.maths.design import Designs, RunFrame, build_designs, trial_duration
+from pstop.analyses.first_level.maths.screening import without_trials
 from pstop.api.trial_tables import as_numbers, checked_trials
 from pstop.common.allocation import available_resources
 from pstop.common.vocabulary import STOP_OUTCOMES
@@ -85,7 +86,8 @@ def fit_first_level(
     `trials` has `onset` and `outcome`. Beliefs come from the settings' learner; to use your own,
     give a `p_stop` column and no `[learner]` settings. `duration` defaults to the median of that
     column. A run's `confounds` are fMRIPrep's file, or a frame of regressors to which drift is
-    added. Times are in seconds. Exclusion rules are left to the caller.
+    added. Times are in seconds. Spikes, dead voxels and long stretches without trials are left
+    out, as on the command line; rules that exclude a whole run are left to the caller.
 
     Regional series are frames with a column for each region, or their files. They need no `mask`,
     and `software_filters` is their sidecar's `SoftwareFilters`. Their maps are pandas Series.
@@ -110,18 +112,31 @@ def fit_first_level(
     for index, (label, table) in enumerate(zip(labels, confounds, strict=True)):
         nuisance = _nuisance(table, sources[index], repetition_time, settings)
         frame = RunFrame(label, repetition_time, start_time, *nuisance)
+        onsets = trials["onset"][trials["run"] == label].to_numpy(float)
+        frame = frame.without(without_trials(onsets, frame.times))
         sources[index], frame = as_filtered(sources[index], frame, filter_)
         runs.append(frame)
     if duration is None and "duration" in trials:
         duration = float(np.nanmedian(as_numbers(trials["duration"], "duration")))
     seconds = trial_duration(settings.first_level, duration)
-    designs = build_designs(trials, runs, settings.first_level, seconds)
-    if not designs.contrasts:
-        raise InputError(f"No contrast can be estimated: {next(iter(designs.missing.values()))}.")
+    designs = _designs(trials, runs, settings, seconds)
     resources = available_resources(n_cpus)
     brain = sources[0].space.given_mask(mask, f"The mask of {sources[0].name}")
-    maps = fit_series(sources, brain, designs, settings.first_level, resources)
-    return FirstLevelResult(designs, maps)
+    with load_runs(sources, brain, designs, settings.first_level, resources) as loaded:
+        spikes = [screen.spikes for screen in loaded.screens]
+        if settings.confounds.censor_spikes and any(each.any() for each in spikes):
+            runs = [run.without(each) for run, each in zip(runs, spikes, strict=True)]
+            designs = _designs(trials, runs, settings, seconds)
+        return FirstLevelResult(designs, loaded.fit(designs))
+
+
+def _designs(
+    trials: pd.DataFrame, runs: list[RunFrame], settings: Settings, duration: float
+) -> Designs:
+    designs = build_designs(trials, runs, settings.first_level, duration)
+    if not designs.contrasts:
+        raise InputError(f"No contrast can be estimated: {next(iter(designs.missing.values()))}.")
+    return designs
 
 
 def _complete(trials: pd.DataFrame, settings: Settings) -> pd.DataFrame:

@@ -28,6 +28,7 @@ Indices = NDArray[np.intp]
 Neighbours = NDArray[np.int32]
 
 UNLABELLED = "Unlabelled"
+_BLOCK_MM, _MAX_BLOCKS = 16, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,7 @@ class Series:
     # From stored values to real ones. It is linear, so it can wait until after the smoothing.
     scaled: Callable[[Map], Map] = np.asarray
     require_whole: Callable[[], None] = lambda: None  # a quick search for truncation
+    repetition_time: float | None = None  # in seconds, where the file itself states one
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +137,13 @@ class Space(ABC):
     def sample_patches(self, mask: Flags) -> Indices:
         """(patches, members): places in a smoother's output of typical small ROIs, if any."""
         return np.empty((0, 1), np.intp)
+
+    def blocks(self, members: Indices) -> Indices:
+        """A label for each element that pools it with those nearby, alike for all participants."""
+        cubes = np.floor(self.positions(members) / _BLOCK_MM)
+        stretches = members // -(-int(np.prod(self.shape)) // _MAX_BLOCKS)
+        labels = (cubes % 256) @ [1, 256, 256**2]
+        return np.where(np.isnan(labels), -1 - stretches, labels).astype(np.intp)
 
     # Geometry. Where a mask is given, its elements are numbered as in `values[mask]`.
 

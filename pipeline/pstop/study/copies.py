@@ -45,7 +45,8 @@ def copied_visits(summaries: Mapping[str, TrialsSummary]) -> dict[str, Exclusion
     return {
         name: Exclusion(
             reason=f"a run has the same response times as one of {names[name == names[0]]}, so "
-            "an events file is a copy; restore it, or list its owner under exclude.participants"
+            "an events file is a copy; restore it, or list the copy under exclude.runs",
+            fault="copy",
         )
         for _, names in sorted(owners.items())
         if len(names) > 1

@@ -65,6 +65,26 @@ def read_timing(run: Run) -> Timing:
     return Timing(repetition_time, middle, (_assumed_start(values, middle),))
 
 
+def require_one_repetition_time(run: Run, used: float, in_header: float | None) -> None:
+    """Refuse a run whose header or raw sidecar contradicts the time from `read_timing`."""
+    stating = {path: read_json(path).get("RepetitionTime") for path in run.sidecars}
+    stating = {path: value for path, value in stating.items() if type(value) in (int, float)}
+    witnesses = {"the image's header": in_header}
+    if raw := [path for path in stating if "space-" not in path.name]:
+        witnesses[str(raw[-1])] = stating[raw[-1]]
+    # Either may have been rounded, but a run must not drift by more than about a second.
+    if others := [
+        f"{value:g} s in {where}"
+        for where, value in witnesses.items()
+        if value and abs(value - used) > 0.002 * used
+    ]:
+        raise InputError(
+            f"{run.bold} has a RepetitionTime of {used:g} s in {[*stating][-1]}, and of "
+            f"{' and '.join(others)}. Correct what is wrong or, if {used:g} s is right, set "
+            "first_level.trust_sidecars = true."
+        )
+
+
 def _middle_of_acquisition(values: dict[str, Any], repetition_time: float) -> float:
     """In seconds from a volume's start. A silent gap, `DelayTime`, comes after its slices."""
 

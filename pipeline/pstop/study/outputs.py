@@ -57,6 +57,10 @@ class VisitOutputs:
         return self.folder / f"{self.map_stem}_timecourses.npy"
 
     @property
+    def lags(self) -> Path:
+        return self.folder / f"{self.map_stem}_lags.npy"
+
+    @property
     def quality_page(self) -> Path:
         return self.pages_folder / f"{self.stem}_quality.html"
 

@@ -1,9 +1,11 @@
 """What the participant steps tell the group steps and the report, stored as JSON."""
 
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
+
+Fault = Literal["spikes", "no trials", "dropout", "overlap", "copy"]
 
 
 class Summary(BaseModel):
@@ -22,6 +24,8 @@ class Exclusion(Summary):
     reason: str
     run: str | None = None
     contrast: str | None = None
+    part: Literal["volumes", "voxels"] | None = None  # only some of these, and not the whole run
+    fault: Fault | None = None  # what the data showed to be wrong with the files
 
     @property
     def is_total(self) -> bool:
@@ -41,6 +45,13 @@ class TrialsSummary(Summary):
     exclusions: tuple[Exclusion, ...] = ()
 
 
+class ScanMarks(Summary):
+    """Bits, in hexadecimal, by which scans are compared. Each is empty where it does not apply."""
+
+    signature: str = ""  # follows the scan's noise
+    extent: str = ""  # which of some positions on the grid lie in the head
+
+
 class RunSummary(Summary):
     """One fitted run."""
 
@@ -51,6 +62,9 @@ class RunSummary(Summary):
     n_censored: int
     mean_fd: float | None
     confounds: tuple[str, ...]
+    n_spikes: int = 0  # among the censored volumes: those that the data showed to be off
+    n_without_trials: int = 0  # and those of a long stretch without trials
+    marks: ScanMarks | None = None  # None in fits by pstop 0.1.0
 
 
 class NoiseSummary(Summary):

@@ -14,6 +14,7 @@ from pstop.events.reader import split_count, study_reader
 from pstop.study.copies import copied_visits
 from pstop.study.discovery import find_study
 from pstop.study.folders import missing_derivatives
+from pstop.study.scans import judge_visits
 from pstop.study.study import Study, Visit
 from pstop.study.summaries import Exclusion
 
@@ -34,14 +35,15 @@ class CheckResult:
 
 
 def check_study(study: Study, visits: Sequence[Visit]) -> CheckResult:
-    """Read all tables and image headers and build the designs. Nothing is fitted or written."""
+    """Read all tables and the start of each image, and build the designs. Nothing is written."""
     reader = study_reader(study)
     checked = {
         visit.name: check_visit(study, visit, reader, sketch_design=index < _N_SKETCHES)
         for index, visit in enumerate(visits)
     }
     summaries = {name: found.trials for name, found in checked.items() if found.trials}
-    for name, exclusion in copied_visits(summaries).items():
+    marks = {name: found.marks for name, found in checked.items() if found.marks}
+    for name, exclusion in (*copied_visits(summaries).items(), *judge_visits(marks).items()):
         checked[name].exclusions.append(exclusion)
     spaces = {name: found.space for name, found in checked.items() if found.space}
     overall = [

@@ -11,6 +11,7 @@ import pandas as pd
 from pstop.analyses.first_level.cost import Cost, estimate_cost
 from pstop.analyses.first_level.maths.design import Designs, RunFrame, build_designs, trial_duration
 from pstop.analyses.first_level.run_inputs import lacking_files, plan_fit
+from pstop.analyses.first_level.screen import acquired, read_marks
 from pstop.analyses.trials.step import prepare_trials
 from pstop.errors import InputError
 from pstop.events.reader import Reader
@@ -18,8 +19,9 @@ from pstop.spaces.base import Space
 from pstop.spaces.kinds import kind_of, open_series, space_of
 from pstop.study.confounds import count_volumes, drift_regressors, read_confounds
 from pstop.study.metadata import read_json, read_timing
+from pstop.study.scans import judge_runs
 from pstop.study.study import Run, Study, Visit
-from pstop.study.summaries import Exclusion, TrialsSummary
+from pstop.study.summaries import Exclusion, ScanMarks, TrialsSummary
 
 _TAIL_SECONDS = 15.0  # assumed between the last trial and the end of a run of unknown length
 
@@ -47,6 +49,7 @@ class VisitFindings(Findings):
 
     trials: TrialsSummary | None = None
     exclusions: list[Exclusion] = field(default_factory=list)
+    marks: dict[str, ScanMarks] = field(default_factory=dict)  # of each run that is fitted
     space: Space | None = None
     repetition_times: set[float] = field(default_factory=set)
     collinearity: pd.DataFrame | None = None
@@ -105,6 +108,13 @@ def _check_fit(study: Study, visit: Visit, trials: pd.DataFrame, found: VisitFin
     plan = plan_fit(study, visit, trials, found.trials.median_duration if found.trials else None)
     found.notes += plan.notes
     found.exclusions += plan.exclusions
+    marks = {}
+    for run in plan.runs:
+        acquired(run.series, run.series.space.given_mask(run.mask, str(run.mask)))
+        marks[run.frame.label] = read_marks(run.series)
+    found.exclusions += (faulty := judge_runs(marks))
+    if not any(exclusion.is_total for exclusion in found.exclusions):
+        found.marks = {k: v for k, v in marks.items() if k not in {each.run for each in faulty}}
     found.repetition_times |= {run.frame.repetition_time for run in plan.runs}
     if plan.designs:
         found.collinearity, found.cost = plan.designs.collinearity(), estimate_cost(visit)

@@ -62,7 +62,7 @@ def as_filtered(
 
 def require_whole_scan(run: Run, series: Series, frame: RunFrame, onsets: Floats) -> None:
     """Refuse a series that does not match its raw image, its sidecars or its events."""
-    _require_same_sidecars(run, series, frame.repetition_time)
+    _require_stated_length(run, series)
     if n_raw := _raw_length(run):
         if n_raw != series.n_volumes:
             raise _wrong_length(series, run.raw, n_raw)
@@ -93,19 +93,11 @@ def _raw_length(run: Run) -> int | None:
         return None
 
 
-def _require_same_sidecars(run: Run, series: Series, repetition_time: float) -> None:
-    contents = {path: read_json(path) for path in run.sidecars}
-    for path, content in contents.items():
-        n_stated = content.get("NumberOfVolumes", series.n_volumes)
+def _require_stated_length(run: Run, series: Series) -> None:
+    for path in run.sidecars:
+        n_stated = read_json(path).get("NumberOfVolumes", series.n_volumes)
         if path.name.endswith("timeseries.json") and n_stated != series.n_volumes:
             raise _wrong_length(series, path, n_stated)
-    raw = [p for p in contents if "space-" not in p.name and "RepetitionTime" in contents[p]]
-    stated = contents[raw[-1]]["RepetitionTime"] if raw else None
-    if isinstance(stated, int | float) and not np.isclose(stated, repetition_time, rtol=1e-3):
-        raise InputError(
-            f"{series.name} has a RepetitionTime of {repetition_time:g} s in its sidecar, and of "
-            f"{stated:g} s in {raw[-1]}. Correct the one that is wrong."
-        )
 
 
 def _wrong_length(series: Series, witness: Path | None, n_volumes: object) -> InputError:

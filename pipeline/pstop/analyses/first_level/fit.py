@@ -2,8 +2,8 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import accumulate, count
 from pathlib import Path
@@ -16,6 +16,8 @@ from pstop.analyses.first_level.cost import chunk_width, working_bytes
 from pstop.analyses.first_level.maths.courses import N_STORED
 from pstop.analyses.first_level.maths.design import Designs
 from pstop.analyses.first_level.maths.glm import Glm
+from pstop.analyses.first_level.maths.screening import find_dead
+from pstop.analyses.first_level.screen import Sampling, Screen, Watcher, acquired, demeaned
 from pstop.analyses.first_level.series_store import SeriesStore, open_store
 from pstop.analyses.first_level.settings import FirstLevelSettings
 from pstop.common.arrays import Flags
@@ -23,7 +25,7 @@ from pstop.common.progress import Progress, no_progress
 from pstop.common.resources import Resources
 from pstop.common.threads import worker_threads
 from pstop.errors import InputError
-from pstop.spaces.base import Series, Space
+from pstop.spaces.base import Indices, Series, Space
 
 Extractor = Callable[[NDArray[Any]], NDArray[np.float32]]
 STATS = ("effect", "variance", "z")
@@ -39,6 +41,7 @@ class Maps:
     noise: NDArray[np.float32]  # (3, voxels of the mask): SD in percent, ar, ma
     region_noise: NDArray[np.float32]  # the same for the mean signal of some 6 mm spheres
     courses: NDArray[np.floating]  # (voxels in the order of `mask.T`, N_STORED)
+    n_dead: tuple[int, ...]  # for each run, the voxels that left the mask for lack of signal
     _voxels: NDArray[np.intp]
     _values: NDArray[np.float32]  # (stats, contrasts, voxels)
 
@@ -48,7 +51,51 @@ class Maps:
         return flat.reshape(self.space.shape, order="F")
 
 
-def fit_series(
+@dataclass(frozen=True)
+class LoadedRuns:
+    """Runs that have been read, smoothed and screened, and wait for their final designs."""
+
+    screens: tuple[Screen, ...]
+    blocks: Indices  # the labels of the screens' blocks
+    _first: Series
+    _mask: Flags
+    _series: SeriesStore
+    _shape: tuple[int, int]
+    _prepared: tuple[Designs, Future[Glm]]
+    _pool: ThreadPoolExecutor
+    _progress: Progress
+
+    def fit(self, designs: Designs) -> Maps:
+        """The designs may censor more volumes than those that the runs were read with."""
+        space, mask = self._first.space, self._mask.copy(order="F")
+        voxels = np.flatnonzero(mask.T)
+        planned, prepared = self._prepared
+        noise_model = designs.models[0].settings.noise
+        glm = prepared.result() if designs is planned else Glm(designs.models, noise_model)
+        glm = glm.balanced(_sample(self._series, len(voxels)))
+        # Half precision is ample for percentages, but other units may lie outside its range.
+        dtype = np.float16 if space.has_baseline else np.float32
+        courses = np.empty((self._shape[1], N_STORED), dtype)
+        values, noise, valid = _fit_chunks(
+            glm, self._series, self._shape, courses, self._pool, self._progress
+        )
+        noise, region_noise = np.split(noise, [len(voxels)], axis=1)
+        valid, valid_regions = np.split(valid, [len(voxels)])
+        if valid.mean() < 0.5:
+            raise demeaned(self._first)
+        dead = [find_dead(screen.intensity, noise[0]) for screen in self.screens]
+        valid &= ~np.logical_or.reduce(dead)
+        courses, values = courses[: len(voxels)], values[..., : len(voxels)]
+        if not valid.all():
+            mask[np.unravel_index(voxels[~valid], mask.shape, order="F")] = False
+            courses, values[..., ~valid] = courses[valid], 0
+        noises = noise[:, valid], region_noise[:, valid_regions]
+        n_dead = tuple(int(flags.sum()) for flags in dead)
+        return Maps(space, mask, designs.contrasts, *noises, courses, n_dead, voxels, values)
+
+
+@contextmanager
+def load_runs(
     sources: Sequence[Series],
     brain: Flags,
     designs: Designs,
@@ -56,61 +103,45 @@ def fit_series(
     resources: Resources,
     scratch: Path | None = None,
     progress: Progress = no_progress,
-) -> Maps:
-    """Smooth and fit the runs, which share a space and are in the order of the designs' runs."""
-    space = sources[0].space
-    mask = _acquired(sources, brain)
-    voxels = np.flatnonzero(mask.T)
+) -> Iterator[LoadedRuns]:
+    """Read and smooth the runs, which share a space and are in the order of the designs' runs."""
+    space, mask = sources[0].space, brain
+    for source in sources:
+        mask = acquired(source, mask)
     smoother = space.smoother(mask, settings.smoothing_fwhm)
-    spheres = space.sample_patches(mask)
+    spheres, sampling = space.sample_patches(mask), Sampling(space, mask)
 
     def extract(volume: NDArray[Any]) -> NDArray[np.float32]:
         # Sphere means are fitted as further voxels: power analysis needs the noise of a region.
         smoothed = smoother(volume)
         return np.concatenate([smoothed, smoothed[spheres].mean(axis=1)])
 
-    shape = (sum(source.n_volumes for source in sources), len(voxels) + len(spheres))
+    *first_rows, n_volumes = accumulate((source.n_volumes for source in sources), initial=0)
+    readers = [
+        _RunReader(source, first_row, Watcher(source, sampling, run.censored))
+        for source, first_row, run in zip(sources, first_rows, designs.models[0].runs, strict=True)
+    ]
+    shape = (n_volumes, len(sampling.elements) + len(spheres))
     spare_bytes = resources.mem_gb * 1e9 - working_bytes(*shape, resources.n_cpus)
     with open_store(shape, spare_bytes, scratch) as series, worker_threads(resources) as pool:
-        glm = pool.submit(Glm, designs.models, settings.noise)
-        _read_series(sources, extract, series, pool, resources.n_cpus, progress)
-        balanced = glm.result().balanced(_sample(series, len(voxels)))
-        # Half precision is ample for percentages, but other units may lie outside its range.
-        courses = np.empty((shape[1], N_STORED), np.float16 if space.has_baseline else np.float32)
-        values, noise, valid = _fit_chunks(balanced, series, shape, courses, pool, progress)
-    noise, region_noise = np.split(noise, [len(voxels)], axis=1)
-    valid, valid_regions = np.split(valid, [len(voxels)])
-    if valid.mean() < 0.5:
-        raise InputError(
-            f"{sources[0].name}: most voxels in the mask are constant or have a mean near "
-            "zero, so they have no percent signal change. Give images that were not demeaned or "
-            "standardised, and their brain mask."
+        prepared = designs, pool.submit(Glm, designs.models, settings.noise)
+        done = count(1)
+        _read_series(
+            readers * resources.n_cpus, extract, series, pool,
+            lambda: progress("Reading", next(done), n_volumes),
+        )  # fmt: skip
+        screens = tuple(reader.watcher.screen() for reader in readers)
+        readers.clear()  # and their samples
+        yield LoadedRuns(
+            screens, sampling.blocks, sources[0], mask, series, shape, prepared, pool, progress
         )
-    mask[np.unravel_index(voxels[~valid], mask.shape, order="F")] = False
-    noises = noise[:, valid], region_noise[:, valid_regions]
-    courses, values = courses[: len(voxels)], values[..., : len(voxels)]
-    if not valid.all():
-        courses = courses[valid]
-    return Maps(space, mask, designs.contrasts, *noises, courses, voxels, values)
-
-
-def _acquired(sources: Sequence[Series], brain: Flags) -> Flags:
-    """The brain without voxels outside the field of view, which hold zero or NaN."""
-    mask = np.array(brain, bool, order="F")
-    for source in sources:
-        mask &= source.space.has_signal(source.scaled(next(source.volumes())))
-        if not mask.any():
-            raise InputError(
-                f"{source.name} has no signal inside the brain mask that the runs share. "
-                "Check the image and the masks."
-            )
-    return mask
 
 
 class _RunReader:
     """Several threads may drain one run: while one inflates a volume, the others smooth."""
 
-    def __init__(self, source: Series, first_row: int) -> None:
+    def __init__(self, source: Series, first_row: int, watcher: Watcher) -> None:
+        self.watcher = watcher
         self._source = source
         self._first_row = first_row
         self._volumes: Iterator[tuple[int, NDArray[Any]]] = enumerate(source.volumes())
@@ -124,9 +155,10 @@ class _RunReader:
             if not np.isfinite(values).all():
                 raise InputError(
                     f"{self._source.name}: volume {index + 1} has NaN or infinite values inside "
-                    "the brain mask. Preprocess the run again, or exclude the participant."
+                    "the brain mask. Preprocess the run again, or list it under exclude.runs."
                 )
             series[self._first_row + index] = values
+            self.watcher.see(index, volume, values)
             tick()
 
     def close(self) -> None:
@@ -139,24 +171,20 @@ class _RunReader:
 
 
 def _read_series(
-    sources: Sequence[Series],
+    readers: Sequence[_RunReader],
     extract: Extractor,
     series: SeriesStore,
     pool: ThreadPoolExecutor,
-    n_threads: int,
-    progress: Progress,
+    tick: Callable[[], None],
 ) -> None:
-    *first_rows, total = accumulate((source.n_volumes for source in sources), initial=0)
-    readers = [_RunReader(*pair) for pair in zip(sources, first_rows, strict=True)]
-    done = count(1)
+    """Each run gets a thread first. Where it is listed again, a free thread helps with it."""
 
     def drain(reader: _RunReader) -> None:
         with closing(reader):
-            reader.drain(extract, series, lambda: progress("Reading", next(done), total))
+            reader.drain(extract, series, tick)
 
     try:
-        # Each run gets a thread first; threads left over then help with the unfinished ones.
-        list(pool.map(drain, readers * n_threads))
+        list(pool.map(drain, readers))
     finally:
         for reader in readers:
             reader.close()

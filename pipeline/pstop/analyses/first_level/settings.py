@@ -20,6 +20,7 @@ class FirstLevelSettings(Section):
     hrf_basis: tuple[Literal["time", "dispersion", "undershoot"], ...] | None = None
     noise: Literal["arma", "ols"] = "arma"
     design: Literal["default", "papers"] = "default"
+    trust_sidecars: bool = False
     min_trials: Annotated[int, Field(ge=1)] = 5
     modulators: tuple[str, ...] = ()
     contrasts: dict[ContrastName, dict[str, float]] = {}  # noqa: RUF012 (pydantic copies it)

@@ -1,16 +1,23 @@
 """The participant step: designs, their diagnostics, and first-level maps."""
 
+from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pstop.analyses.first_level.fit import STATS, Maps, fit_series
+from pstop.analyses.first_level.fit import STATS, Maps, load_runs
 from pstop.analyses.first_level.maths.design import Designs
 from pstop.analyses.first_level.maths.leaks import BatteryCheck, check_designs
-from pstop.analyses.first_level.run_inputs import FitPlan, ScannedRun, mean_displacement, plan_fit
-from pstop.analyses.first_level.stored import encode_courses, encode_leaks
+from pstop.analyses.first_level.run_inputs import (
+    FitPlan,
+    ScannedRun,
+    mean_displacement,
+    plan_fit,
+    revise_plan,
+)
+from pstop.analyses.first_level.stored import encode_courses, encode_lags, encode_leaks
 from pstop.common.results import read_result
 from pstop.common.threads import worker_threads
 from pstop.common.writer import Writer
@@ -18,7 +25,7 @@ from pstop.spaces.intents import BY_STAT
 from pstop.study.job import Job
 from pstop.study.outputs import VisitOutputs
 from pstop.study.study import Visit
-from pstop.study.summaries import FitSummary, NoiseSummary, TrialsSummary
+from pstop.study.summaries import Exclusion, FitSummary, NoiseSummary, TrialsSummary
 
 _VOLUME_COLUMNS = {
     "run": "The run's label",
@@ -44,28 +51,41 @@ def fit_participant(job: Job, visit: Visit) -> None:
         summary = FitSummary(notes=("Not fitted, since the participant is excluded.",))
     else:
         plan = plan_fit(job.study, visit, read_result(outputs.trials), events.median_duration)
-        summary = _summarise(plan, _fit_and_write(job, plan, outputs))
+        plan, maps = _fit_and_write(job, plan, outputs)
+        _write_tables(job.writer, plan, outputs)
+        summary = _summarise(plan, maps)
     job.writer.write_json(outputs.fit_summary, summary.model_dump(mode="json"))
 
 
-def _fit_and_write(job: Job, plan: FitPlan, outputs: VisitOutputs) -> Maps | None:
-    if scanned := (*plan.runs, *plan.rejected):
-        job.writer.write_table(outputs.motion, _motion_table(scanned), _VOLUME_COLUMNS)
-    if plan.designs is None:
-        return None
-    _write_designs(job.writer, plan.designs, outputs)
-    if not plan.designs.contrasts:
-        return None
+def _fit_and_write(job: Job, plan: FitPlan, outputs: VisitOutputs) -> tuple[FitPlan, Maps | None]:
+    """The plan as the data left it. If they rule out a run, the others are read again."""
+    if not (plan.designs and plan.designs.contrasts):
+        return plan, None
     sources = [run.series for run in plan.runs]
     brain = np.ones(sources[0].space.shape, bool, order="F")
     for path in filter(None, (run.mask for run in plan.runs)):
         brain &= sources[0].space.read_map(path) > 0
-    settings = job.study.settings.first_level
-    maps = fit_series(
+    settings, maps = job.study.settings.first_level, None
+    with load_runs(
         sources, brain, plan.designs, settings, job.resources, outputs.folder, job.progress
-    )
+    ) as loaded:
+        plan = revise_plan(job.study, plan, loaded.screens)
+        if len(plan.runs) == len(sources) and plan.designs and plan.designs.contrasts:
+            maps = loaded.fit(plan.designs)
+            signals = [screen.blocks for screen in loaded.screens]
+            job.writer.write_bytes(outputs.lags, encode_lags(plan.designs, loaded.blocks, signals))
+    del loaded  # and the series with it
+    if maps is None:
+        return _fit_and_write(job, plan, outputs)
     _write_maps(job, maps, outputs)
-    return maps
+    return plan, maps
+
+
+def _write_tables(writer: Writer, plan: FitPlan, outputs: VisitOutputs) -> None:
+    if scanned := (*plan.runs, *plan.rejected):
+        writer.write_table(outputs.motion, _motion_table(scanned), _VOLUME_COLUMNS)
+    if plan.designs:
+        _write_designs(writer, plan.designs, outputs)
 
 
 def _write_maps(job: Job, maps: Maps, outputs: VisitOutputs) -> None:
@@ -113,8 +133,18 @@ def _summarise(plan: FitPlan, maps: Maps | None) -> FitSummary:
         leaks={name: encode_leaks(values) for name, values in battery.leaks.items()},
         peak_errors={name: round(error, 3) for name, error in battery.peak_errors.items()},
         notes=plan.notes,
-        exclusions=plan.exclusions,
+        exclusions=(*plan.exclusions, *(_dead_voxels(plan, maps) if maps else ())),
     )
+
+
+def _dead_voxels(plan: FitPlan, maps: Maps) -> Iterator[Exclusion]:
+    for run, count in zip(plan.runs, maps.n_dead, strict=True):
+        if count:
+            reason = (
+                f"signal dropout: {count:,} voxel(s) of the mask are far below the brain's "
+                "intensity, and count as missing"
+            )
+            yield Exclusion(run=run.frame.label, part="voxels", reason=reason, fault="dropout")
 
 
 def _typical(noise: NDArray[np.float32]) -> NoiseSummary | None:

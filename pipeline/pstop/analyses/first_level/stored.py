@@ -1,4 +1,4 @@
-"""What a fit keeps beside its maps: the response's time courses, and the battery's leaks."""
+"""What a fit keeps beside its maps: time courses, the battery's leaks, and scores by lag."""
 
 import io
 from collections.abc import Sequence
@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pstop.analyses.first_level.maths.courses import COURSES, N_STORED
+from pstop.analyses.first_level.maths.design import Designs
+from pstop.analyses.first_level.maths.lags import OFFSETS, lag_scores
 from pstop.analyses.first_level.maths.leaks import largest_leak
 from pstop.common.arrays import Floats
 from pstop.spaces.base import Indices, Space
@@ -64,6 +66,25 @@ def unidentified_courses(fits: Sequence[FitSummary]) -> dict[str, str]:
                 f"{typical:.0%}"
             )
     return reasons
+
+
+def encode_lags(designs: Designs, blocks: Indices, signals: Sequence[Floats]) -> bytes:
+    """A NumPy file with a row for each block: its label, and its scores as (runs, OFFSETS)."""
+    rows = np.empty(
+        len(blocks), [("block", "<i4"), ("scores", "<f2", (len(signals), len(OFFSETS)))]
+    )
+    runs = zip(signals, designs.trials, designs.models[0].runs, strict=True)
+    rows["block"] = blocks
+    rows["scores"] = np.transpose([lag_scores(*run) for run in runs], (2, 0, 1))
+    content = io.BytesIO()
+    np.save(content, rows)
+    return content.getvalue()
+
+
+def read_lags(outputs: VisitOutputs) -> tuple[Indices, Floats]:
+    """The labels of a fit's blocks, and its scores as (runs, OFFSETS, blocks)."""
+    rows = np.load(outputs.lags)
+    return rows["block"], rows["scores"].transpose(1, 2, 0).astype(float)
 
 
 def encode_leaks(leaks: Floats) -> str:

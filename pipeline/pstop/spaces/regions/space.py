@@ -87,6 +87,9 @@ class Regions(Space):
     def smoother(self, mask: Flags, fwhm: float) -> Callable[[Map], Singles]:
         return lambda volume: volume[mask].astype(np.float32)
 
+    def blocks(self, members: Indices) -> Indices:
+        return np.asarray(np.argsort(np.argsort(self.names))[members])
+
     @property
     def unit_volume(self) -> None:
         return None

@@ -24,7 +24,10 @@ from pstop.spaces.intents import NONE, Intent
 
 MAX_VOXELS = 100_000_000  # a whole head at 0.5 mm has 69 million
 MAX_VOLUMES = 20_000
+VOXEL_MM = 0.1, 100
 
+_LONGEST_STEP = 50  # seconds
+_MEND_AFFINE = "Restore the original image, or give it an affine in millimetres."
 _NARROWER = {"bool": "uint8", "float64": "float32", "int64": "int32"}
 _INFLATE_ERROR = cast(type[Exception], isal_zlib.error)  # its stub calls it an instance
 _READ_ERRORS = (OSError, EOFError, _INFLATE_ERROR, HeaderDataError, WrapStructError)
@@ -65,6 +68,7 @@ class Header:
     slope: float
     intercept: float
     offset: int
+    repetition_time: float | None
 
     def scaled(self, stored: NDArray[Any]) -> NDArray[Any]:
         is_plain = self.slope == 1 and self.intercept == 0
@@ -165,7 +169,46 @@ def _parse_header(file: BufferedIOBase, path: Path) -> Header:
         )
     if header.get_data_dtype().kind not in "iuf":
         raise InputError(f"{path} does not hold real numbers. Give a magnitude image.")
-    grid = Grid((x, y, z), header.get_best_affine())
+    grid = Grid((x, y, z), _affine(header, path))
+    require_placed(grid, header, str(path))
     slope, intercept = header.get_slope_inter()
     offset = max(header.get_data_offset(), header.single_vox_offset)
-    return Header(grid, n_volumes, header.get_data_dtype(), slope or 1.0, intercept or 0.0, offset)
+    dtype, step = header.get_data_dtype(), _repetition_time(header)
+    return Header(grid, n_volumes, dtype, slope or 1.0, intercept or 0.0, offset, step)
+
+
+def _affine(header: Nifti1Header, path: Path) -> NDArray[np.float64]:
+    try:
+        return np.asarray(header.get_best_affine())
+    except ValueError as error:
+        raise InputError(f"{path} has an impossible qform ({error}). {_MEND_AFFINE}") from None
+
+
+def _repetition_time(header: Nifti1Header) -> float | None:
+    """Programs that drop it leave 0 or 1, and many give milliseconds whatever unit they state."""
+    step = float(header["pixdim"][4])
+    if not 0 < step < math.inf or step == 1:
+        return None
+    while step > _LONGEST_STEP:
+        step /= 1000
+    return step
+
+
+def require_placed(grid: Grid, header: object, what: str) -> None:
+    """Refuse an image whose header does not put its voxels in a plausible place."""
+    if isinstance(header, Nifti1Header) and not (header["sform_code"] or header["qform_code"]):
+        raise InputError(
+            f"{what} states no position: its sform and qform codes are both 0, so even left and "
+            f"right are unknown. {_MEND_AFFINE}"
+        )
+    is_finite = np.isfinite(grid.affine).all()
+    if not is_finite or abs(np.linalg.det(grid.affine[:3, :3])) <= 1e-3 * grid.voxel_sizes.prod():
+        raise InputError(
+            f"{what} has a singular affine, so its voxels have no place. {_MEND_AFFINE}"
+        )
+    smallest, largest = VOXEL_MM
+    if grid.voxel_sizes.min() < 0.999 * smallest or grid.voxel_sizes.max() > largest:
+        raise InputError(
+            f"{what} has {grid}; pstop takes voxel sizes from {smallest:g} to {largest:g} mm. "
+            f"Its affine may be in metres or another unit. {_MEND_AFFINE}"
+        )

@@ -60,13 +60,15 @@ class Volume(Space):
                 lambda: nifti.stream_volumes(path),
                 header.scaled,
                 lambda: nifti.require_whole(path, header),
+                header.repetition_time,
             )
         if source.ndim != 4:
             raise InputError("Give each run's BOLD series as a 4D nibabel image, or its path.")
         data = np.asanyarray(source.dataobj)
-        grid = Grid(data.shape[:3], source.affine)
+        what = source.get_filename() or "The BOLD image"
+        grid = _grid_in_memory(source, what)
         return Series(
-            source.get_filename() or "The BOLD image",
+            what,
             cls(grid, _guessed_name(source, grid)),
             data.shape[3],
             lambda: (data[..., index] for index in range(data.shape[3])),
@@ -162,10 +164,16 @@ def _grid_of(image: Source, what: str) -> Grid:
         return nifti.read_header(Path(image)).grid
     if not isinstance(image, SpatialImage) or image.shape[3:] not in ((), (1,)) or image.ndim < 3:
         raise InputError(f"{what} is not a 3D image. Give a nibabel image or a path.")
+    return _grid_in_memory(image, what)
+
+
+def _grid_in_memory(image: Source, what: str) -> Grid:
     if image.affine is None:
         raise InputError(f"{what} has no affine. Give it one, as in Nifti1Image(values, affine).")
     x, y, z = image.shape[:3]
-    return Grid((x, y, z), np.asarray(image.affine))
+    grid = Grid((x, y, z), np.asarray(image.affine))
+    nifti.require_placed(grid, image.header if image.get_filename() else None, what)
+    return grid
 
 
 def _guessed_name(image: Source, grid: Grid) -> str | None:

@@ -65,6 +65,9 @@ class RunFrame:
         """Columns at `volume_times`, after the filter that the data went through."""
         return self.filtering.matrix @ columns if self.filtering else columns
 
+    def without(self, volumes: Flags) -> "RunFrame":
+        return replace(self, censored=self.censored | volumes)
+
     def volume_table(self) -> pd.DataFrame:
         return pd.DataFrame({"run": self.label, "time": self.times, "censored": self.censored * 1})
 

@@ -33,7 +33,7 @@ class Estimators:
         self._space = design.space_of(self._fixed)
         columns = np.hstack([self._space.basis, design.shape_columns])
         self._whiteners = [
-            (Whitener(_reference_noise(run, design.settings.noise), run.censored), rows)
+            (Whitener(reference_noise(run, design.settings.noise), run.censored), rows)
             for run, rows in with_rows(design.runs)
         ]
         for run, (whitener, rows) in zip(design.runs, self._whiteners, strict=True):
@@ -104,7 +104,7 @@ def _height_at_knots(term: Term, place: int) -> Floats:
     return height * term.shapes[np.searchsorted(LAGS, KNOTS)]
 
 
-def _reference_noise(run: RunFrame, noise: str) -> Candidates:
+def reference_noise(run: RunFrame, noise: str) -> Candidates:
     """At a TR of 2 s this is ARMA(0.6, -0.3). Other noise costs precision, and adds no bias."""
     if noise == "ols":
         return Candidates.single()
