@@ -1,5 +1,6 @@
 """What a report section is made of. All strings are plain text; the template escapes them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import pandas as pd
@@ -24,7 +25,10 @@ class Table:
 class Plot:
     name: str  # the stem of its files under figures/
     caption: str
-    figure: Figure
+    figure: Figure | Callable[[], Figure]  # a function lets the figures be built in parallel
+
+    def draw(self) -> Figure:
+        return self.figure if isinstance(self.figure, Figure) else self.figure()
 
 
 Block = Paragraph | Table | Plot

@@ -19,11 +19,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pstop.report.blocks import PALETTE
+from pstop.report.groups import group_style as group_style
 
 DPI = 300
 PAGE_WIDTH = 7.2  # inches: two columns of a journal
 _SCREEN_DPI = 125
-_MARKERS = "osD^vP*X"
 _STYLE = {
     "axes.prop_cycle": cycler(color=PALETTE),
     "axes.spines.right": False,
@@ -81,11 +81,6 @@ def encode_figure(figure: Figure) -> tuple[Picture, dict[str, bytes]]:
 def encode_pixels(pixels: NDArray[np.uint8]) -> Picture:
     """A grey or RGB array, as it is."""
     return Picture(_data_uri(Image.fromarray(pixels)), pixels.shape[1], pixels.shape[0])
-
-
-def group_style(place: int) -> dict[str, Any]:
-    """Groups differ in marker as well as colour, so they can be told apart in grey."""
-    return {"color": PALETTE[place % len(PALETTE)], "marker": _MARKERS[place % len(_MARKERS)]}
 
 
 def draw_dots(axes: Axes, x: NDArray[Any], y: NDArray[Any], place: int, n_people: int) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from numbers import Real
@@ -13,6 +13,9 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from pstop.common.processes import map_in_forks
+from pstop.common.progress import Progress, no_progress
+from pstop.common.resources import Resources
 from pstop.common.writer import Writer
 from pstop.report.blocks import Block, Paragraph, Plot, Section, Table
 from pstop.report.figures import Picture, encode_figure
@@ -80,13 +83,15 @@ def write_page(
     writer: Writer,
     outputs: Outputs,
     page: Page,
-    progress: Callable[[str, int, int], None] = lambda *_: None,
+    progress: Progress = no_progress,
+    resources: Resources | None = None,
 ) -> None:
     """Write report.html and the files of its figures. Call it inside `figure_style`."""
     plots = [block for part in page.sections for block in part.blocks if isinstance(block, Plot)]
     pictures: dict[str, Picture] = {}
-    for done, plot in enumerate(plots, start=1):
-        pictures[plot.name], files = encode_figure(plot.figure)
+    encoded = map_in_forks(lambda plot: encode_figure(plot.draw()), plots, resources or Resources())
+    for done, (plot, (picture, files)) in enumerate(zip(plots, encoded, strict=True), start=1):
+        pictures[plot.name] = picture
         for extension, content in files.items():
             writer.write_bytes(outputs.figure(plot.name, extension), content)
         progress("Drawing figures", done, len(plots))
