@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from pstop.analyses.group.loading import Loader
-from pstop.analyses.rois.step import choose_rois, measure_rois
+from pstop.analyses.rois.choice import choose_rois
+from pstop.analyses.rois.values import measure_rois
 from pstop.common.allocation import available_resources
 from pstop.common.progress import no_progress
 from pstop.common.threads import worker_threads
@@ -33,7 +34,7 @@ def roi_values(
         a pandas Series with a value for each region, or the path of either.
     rois : dict, optional
         The table ``[rois]`` of the settings, such as ``{"dacc": {"center": [-3, 14, 40]}}``,
-        in millimetres. By default, the standard spheres, or each region of regional maps.
+        in millimetres. By default, the standard regions, or each region of regional maps.
     space : str, optional
         The maps' space, where their names and grid do not show it.
     zero_is_missing : bool

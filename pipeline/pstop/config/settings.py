@@ -1,6 +1,9 @@
 """All settings, as one frozen object."""
 
-from pydantic import Field
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, model_validator
 
 from pstop.analyses.behavior.settings import BehaviorSettings
 from pstop.analyses.first_level.settings import FirstLevelSettings
@@ -34,6 +37,20 @@ class Settings(Section):
     policy: PolicySettings = Field(default_factory=PolicySettings)
     power: PowerSettings = Field(default_factory=PowerSettings)
     slurm: SlurmSettings = Field(default_factory=SlurmSettings)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _mask_by_roi_name(cls, tables: Any) -> Any:
+        """`group.mask` may name an ROI. It takes that ROI's table, so the maps follow a change."""
+        if not isinstance(tables, dict):
+            return tables
+        group, rois = tables.get("group"), tables.get("rois")
+        mask = group.get("mask") if isinstance(group, dict) else None
+        if not (isinstance(mask, str | Path) and isinstance(rois, dict)):
+            return tables
+        if Path(mask).name not in rois or Path(mask).is_file():
+            return tables
+        return tables | {"group": tables["group"] | {"mask": rois[Path(mask).name]}}
 
     @property
     def contrasts(self) -> tuple[str, ...]:

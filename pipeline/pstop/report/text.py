@@ -17,6 +17,9 @@ CONTRAST_TITLES = {
     "pstop": "P(stop) slope",
     "pstopStopMinusGo": "P(stop) slope, stop minus go",
     "pstopErrorMinusSuccess": "P(stop) slope, failed minus successful stop",
+    "goUpe": "UPE slope on go trials",
+    "stopSuccessUpe": "UPE slope on successful stops",
+    "stopErrorUpe": "UPE slope on failed stops",
     "spe": "SPE slope",
     "upe": "UPE slope",
 }
@@ -41,6 +44,18 @@ def number(value: float | None, decimals: int | None = None) -> str:
     if decimals is None:
         decimals = max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0
     return f"{value:z,.{decimals}f}".replace("-", MINUS)
+
+
+def interval(value: float, low: float, high: float, lead: str = "") -> str:
+    """A value and its interval, with enough decimals to show the interval's width.
+
+    >>> interval(0.5, 0.4951, 0.5049), interval(2, 1, 3, "95% interval ")
+    ('0.5000 (0.4951 to 0.5049)', '2.00 (95% interval 1.00 to 3.00)')
+    """
+    if math.isnan(value) or math.isnan(high - low):
+        return number(value)
+    decimals = max(2, 1 - math.floor(math.log10(max(high - low, 1e-8))))
+    return f"{number(value, decimals)} ({lead}{number(low, decimals)} to {number(high, decimals)})"
 
 
 def p_value(p: float) -> str:

@@ -86,6 +86,10 @@ class Cohort(People):
 
     def _weighted_visits(self, person: str, contrast: str) -> list[tuple[Visit, float]]:
         visits = [m.visit for m in self.members[person] if m.fit and contrast in m.fit.contrasts]
+        return self.weigh_visits(visits)
+
+    def weigh_visits(self, visits: Sequence[Visit]) -> list[tuple[Visit, float]]:
+        """How one person's sessions combine: as their mean, or as a difference."""
         pair = _session_pair(self.study)
         if not pair:
             return [(visit, 1 / len(visits)) for visit in visits]

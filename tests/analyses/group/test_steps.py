@@ -66,7 +66,8 @@ def test_the_planted_cluster_is_found_and_its_files_agree(done):
     fitted, outputs, _ = done
     table = fitted.table("clusters")
     assert " ".join(table) == (
-        "contrast term cluster sign n_voxels volume_ul x y z peak_z p_fwe p_study label"
+        "contrast term cluster sign n_voxels volume_ul x y z peak_z p_fwe p_study label "
+        "roi estimate leak_bound within_leak signature signature_groups"
     )
     (row,) = table.query("term == 'group'").itertuples()
     test = {"contrast": "upe", "term": "group"}

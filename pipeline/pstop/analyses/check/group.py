@@ -6,6 +6,9 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from pstop.analyses.check.visits import Findings
+from pstop.analyses.group.search_mask import read_search_mask
+from pstop.analyses.rois.choice import choose_rois
+from pstop.analyses.rois.settings import RoiSettings
 from pstop.errors import InputError, suggest
 from pstop.spaces.base import Space, usual_space
 from pstop.spaces.kinds import space_of
@@ -43,10 +46,10 @@ def _check_grids(grids: Mapping[str, Space], found: Findings) -> None:
 def check_places(study: Study, space: Space, found: Findings) -> None:
     """The user's own ROIs and mask must lie in the data. Default ROIs need not."""
     with found.collecting():
-        space.read_rois(study.settings.rois or {})
+        choose_rois(space, study.settings.rois or {})
     with found.collecting():
         if study.settings.group.mask:
-            space.read_mask(study.settings.group.mask, "group.mask")
+            read_search_mask(space, study.settings.group.mask)
 
 
 def _check_named_things(study: Study, found: Findings) -> None:
@@ -59,8 +62,9 @@ def _check_named_things(study: Study, found: Findings) -> None:
         for name in names
         if name not in settings.contrasts
     ]
-    regions = [roi.mask or roi.atlas for roi in (settings.rois or {}).values()]
-    for path in filter(None, [settings.group.mask, *regions]):
+    places = [settings.group.mask, *(settings.rois or {}).values()]
+    paths = [(p.mask or p.atlas) if isinstance(p, RoiSettings) else p for p in places]
+    for path in filter(None, paths):
         with found.collecting():
             space_of(path)
 

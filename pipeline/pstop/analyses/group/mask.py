@@ -3,6 +3,7 @@
 import numpy as np
 
 from pstop.analyses.group.loading import Loader
+from pstop.analyses.group.search_mask import read_search_mask
 from pstop.common.threads import worker_threads
 from pstop.errors import InputError
 from pstop.spaces.base import Elements
@@ -22,9 +23,9 @@ def write_group_mask(job: Job, cohort: Cohort) -> Elements:
     coverage = counts / len(people)
     mask = coverage >= settings.min_coverage - 1e-9
     if settings.mask:
-        mask &= space.read_mask(settings.mask, "group.mask")
+        mask &= read_search_mask(space, settings.mask)
     if not mask.any():
-        where = f" inside {settings.mask}" if settings.mask else ""
+        where = f" inside {settings.mask_name}" if settings.mask else ""
         raise InputError(
             f"No {space.element}{where} has data from {settings.min_coverage:.0%} of the "
             "participants. Check that all are in one space, or lower group.min_coverage."

@@ -26,7 +26,7 @@ def describe_group_tests(
         _blocks(settings, tests) or _variances(settings, levels),
         f"A voxel was tested if at least {settings.min_coverage:.0%} of participants"
         f"{', and half of each group,' if levels else ''} had data there, using only those "
-        f"participants{f', within the mask {settings.mask.name}' if settings.mask else ''}.",
+        f"participants{f', within the mask {settings.mask_name}' if settings.mask else ''}.",
         _correction(settings, tests),
         _draws(settings, tests),
         _skew(tests),

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, field_validator, model_validator
 
+from pstop.analyses.rois.settings import RoiSettings
 from pstop.common.section import Probability, Proportion, Section, SettingsPath
 
 MAX_DRAWS = 1_000_000
@@ -38,7 +39,7 @@ class GroupSettings(Section):
     sessions: Literal["average"] | tuple[Label, Label] | None = None
     variances: Literal["unequal", "equal"] = "unequal"
     weighting: Literal["none", "precision"] = "none"
-    mask: SettingsPath | None = None
+    mask: SettingsPath | RoiSettings | None = None
     min_coverage: Annotated[float, Field(ge=0.5, le=1)] = 0.8
     correction: Correction = "cluster_size"
     voxel_p: Annotated[float, Field(gt=0, le=0.1)] = 0.001
@@ -49,6 +50,14 @@ class GroupSettings(Section):
     resampling: Literal["auto", "signs", "labels"] = "auto"
     permutations: Annotated[int, Field(ge=1, le=MAX_DRAWS)] = 5000
     seed: Annotated[int, Field(ge=0)] = 0
+    default_rois: Literal["anatomy", "spheres"] = "anatomy"
+    scatter: tuple[str, ...] = ()  # plots to draw, as roi:contrast:measure
+
+    @property
+    def mask_name(self) -> str | None:
+        if isinstance(self.mask, RoiSettings):
+            return self.mask.description
+        return self.mask.name if self.mask else None
 
     @property
     def predictors(self) -> tuple[str, ...]:
@@ -60,6 +69,13 @@ class GroupSettings(Section):
         """The contrast and term of each entry of `primary`."""
         parts = [test.partition(":") for test in self.primary or ()]
         return [(contrast.strip(), term.strip()) for contrast, _, term in parts]
+
+    @field_validator("scatter")
+    @classmethod
+    def _plots_have_three_parts(cls, plots: tuple[str, ...]) -> tuple[str, ...]:
+        if faulty := [plot for plot in plots if plot.count(":") < 2]:
+            raise ValueError(f"write {faulty[0]!r} as roi:contrast:measure, like 'dacc:upe:ssrt'")
+        return plots
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:

@@ -153,7 +153,7 @@ def _summarise(cohort: Cohort, search: Search, findings: _Findings) -> GroupSumm
         **settings.model_dump(include=set(GroupSummary.model_fields) - {"levels", "primary"}),
         primary=tuple((test.contrast, test.term) for test in findings.tests if test.is_primary),
         primary_is_default=settings.primary is None,
-        search_mask=settings.mask.name if settings.mask else None,
+        search_mask=settings.mask_name,
         n_blocks=max((test.n_blocks or 0 for test in findings.tests), default=0) or None,
         n_voxels=len(search.elements),
         voxel_volume_ul=space.unit_volume,

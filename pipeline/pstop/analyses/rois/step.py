@@ -1,118 +1,165 @@
 """The ROI step: each person's mean effect in each region, and the tests on those means."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy import sparse
 
+from pstop.analyses.first_level.stored import unidentified_courses
 from pstop.analyses.group.design import Designer
 from pstop.analyses.group.loading import Loader
 from pstop.analyses.group.results import COLUMNS as CLUSTER_COLUMNS
 from pstop.analyses.group.summary import GroupSummary
-from pstop.analyses.rois import robustness
+from pstop.analyses.rois import robustness, verdicts
+from pstop.analyses.rois.choice import choose_rois
+from pstop.analyses.rois.courses import COLUMNS as COURSE_COLUMNS
+from pstop.analyses.rois.courses import measure_courses
+from pstop.analyses.rois.leaks import Leaks
+from pstop.analyses.rois.methods import describe_rois
 from pstop.analyses.rois.robustness import Finding, Robustness
-from pstop.analyses.rois.settings import RoiSettings
+from pstop.analyses.rois.sessions import write_sessions
+from pstop.analyses.rois.signature_maps import (
+    SignatureCluster,
+    find_signature_clusters,
+    signatures_in_clusters,
+    write_signature_maps,
+)
 from pstop.analyses.rois.study_wide import with_p_study
 from pstop.analyses.rois.summary import RoiInfo, RoiSummary
-from pstop.analyses.rois.tables import COLUMNS, RoiTables, RoiValues
+from pstop.analyses.rois.tables import COLUMNS, RoiTables
+from pstop.analyses.rois.values import UPE_BY_TRIAL_TYPE, RoiValues, measure_rois
 from pstop.common.progress import no_progress
 from pstop.common.results import read_result
 from pstop.common.threads import worker_threads
-from pstop.errors import InputError
-from pstop.spaces.base import Elements, Roi, Space, members_by_label
+from pstop.report.text import listed
+from pstop.spaces.base import Roi, members_by_label
 from pstop.study.cohort import Cohort, load_cohort
 from pstop.study.job import Job
-from pstop.study.maps import ParticipantMaps
 from pstop.study.study import Study, Visit
 
 MAX_CLUSTER_REGIONS = 20  # for each contrast and term
 
-# UPE is P(stop) on a go trial, and one minus P(stop) on a stop trial.
-_UPE_BY_TRIAL_TYPE = {
-    "goUpe": ("goPstop", 1),
-    "stopSuccessUpe": ("stopSuccessPstop", -1),
-    "stopErrorUpe": ("stopErrorPstop", -1),
-}
 _MEASURES = ("ssrt", "hard_error_rate")
-_AVERAGING = (
-    "Percent signal change was averaged over the voxels of each region that a participant's mask "
-    "covered. A participant with under half of a region's median coverage was left out of its "
-    "tests. "
-)
-_METHODS = (
-    "Regions were tested with the design and statistic of the {element}wise tests, unweighted, "
-    "with parametric two-sided p-values and Holm's correction across the independent regions. "
-    "Where the regions' residuals were clearly skewed, a mean's p-value allowed for it by Hall's "
-    "transformation. Each finding was tested again with mean go RT as a covariate, with mean "
-    "framewise displacement, and without its most influential participant. "
-    "A region's signature was a conjunction in each group: for UPE, a P(stop) slope that is "
-    "positive on go and negative on stop trials; for SPE, two negative slopes and a larger "
-    "response to stop than to go trials. Correlations with behaviour were Pearson's, with group "
-    "and covariates partialled out."
-)
-_CLUSTERS = " Clusters found in these data were described and not tested."
+_MAX_NAMED = 100
 
 
 def analyse_rois(job: Job, visits: Sequence[Visit]) -> None:
     study, notes = job.study, list[str]()
     cohort = load_cohort(study, visits, imaging=True)
-    space, regions = cohort.space, choose_rois(cohort.space, study.settings.rois)
-    if not regions and study.settings.rois is None:
+    designer, outputs, level = Designer(cohort), study.outputs, study.settings.group.fwe
+    clusters, findings = read_result(outputs.table("map_clusters")), list[Finding]()
+    regions = _chosen_regions(cohort, notes)
+    found, candidates = list[Roi](), list[SignatureCluster]()
+    with worker_threads(job.resources) as pool:
+        loader = Loader(pool, job.resources, outputs.image("mask").parent, job.progress)
+        write_sessions(job, cohort, regions, loader)
+        if cohort.space.is_continuous:
+            found = _cluster_regions(cohort, clusters, findings, notes)
+            candidates = find_signature_clusters(cohort, designer, loader, notes)
+        regions += [*found, *(candidate.region for candidate in candidates)]
+        values = measure_rois(cohort, cohort.ids, study.settings.contrasts, regions, loader)
+        for name, (slope, sign) in UPE_BY_TRIAL_TYPE.items():
+            values.psc.setdefault(name, sign * values.psc[slope])
+        courses = measure_courses(cohort, designer, regions, values, loader)
+        leaks = Leaks(cohort, courses)
+        tables = RoiTables(values, designer, leaks, level)
+        workers = Loader(pool, job.resources, None, no_progress).workers("")
+        tests = tables.tests(study.settings)
+        clusters, tests = with_p_study(study, clusters, tests, tables, workers)
+
+    signatures = tables.signatures()
+    held = signatures[signatures["p_corrected"] <= level]
+    names = _cluster_names(cohort, clusters, findings)
+    if cohort.space.is_continuous:
+        kept = [c for c in candidates if tables.holds(c.signature, c.region.name, c.level)]
+        write_signature_maps(job, cohort.space, designer.levels or (None,), kept)
+        held = pd.concat([held, signatures_in_clusters(found, kept, cohort.space)])
+    judge = verdicts.Judge(tables, leaks, values.names, held)
+    columns = CLUSTER_COLUMNS | verdicts.CLUSTER_COLUMNS
+    job.writer.write_table(outputs.table("clusters"), judge.clusters(clusters, names), columns)
+    job.writer.write_table(
+        outputs.table("roi_tests"), judge.tests(tests), COLUMNS | verdicts.COLUMNS
+    )
+    job.writer.write_table(outputs.table("roi_signatures"), signatures, COLUMNS)
+    job.writer.write_tables(outputs.table("roi_values"), values.tables(designer.table), COLUMNS)
+    job.writer.write_tables(outputs.table("roi_timecourses"), courses.tables(), COURSE_COLUMNS)
+    correlations = tables.correlations(_behaviour(study, _MEASURES))
+    job.writer.write_table(outputs.table("roi_correlations"), correlations, COLUMNS)
+    findings += _region_findings(tests, level)
+    checks = Robustness(tables, designer, _confounds(cohort), study.settings.group).table(findings)
+    job.writer.write_table(outputs.table("robustness"), checks, robustness.COLUMNS)
+    notes += _undelivered(values, tests)
+    _write_summary(job, cohort, regions, notes)
+
+
+def _chosen_regions(cohort: Cohort, notes: list[str]) -> list[Roi]:
+    study, space = cohort.study, cohort.space
+    regions = choose_rois(space, study.settings.rois, study.settings.group.default_rois)
+    if study.settings.rois is not None or not space.is_continuous:
+        return regions
+    if not regions:
         notes.append(
             f"The default ROIs are for MNI space, not {study.space}. Define some in [rois]."
         )
-    methods = _METHODS.format(element=space.element)
-    clusters, findings = read_result(study.outputs.table("map_clusters")), list[Finding]()
-    if space.is_continuous:
-        regions += _cluster_regions(cohort, clusters, findings, notes)
-        methods = _AVERAGING + methods + _CLUSTERS
-    with worker_threads(job.resources) as pool:
-        loader = Loader(pool, job.resources, None, job.progress)
-        values = measure_rois(cohort, cohort.ids, study.settings.contrasts, regions, loader)
-    for name, (slope, sign) in _UPE_BY_TRIAL_TYPE.items():
-        values.psc.setdefault(name, sign * values.psc[slope])
-    notes += [
-        f"No participant has data in the ROI {region.name}."
-        for region, coverage in zip(regions, values.coverage, strict=True)
-        if not coverage.any()
+    coverage = space.read_map(study.outputs.image("coverage")).ravel()
+    covered = [roi for roi in regions if coverage[roi.members].max(initial=0) >= 0.5]
+    if skipped := [roi.name for roi in regions if roi not in covered]:
+        names = listed(skipped, _MAX_NAMED)
+        notes.append(f"The images do not cover these default ROIs, which were skipped: {names}.")
+    return covered
+
+
+def _cluster_names(
+    cohort: Cohort, clusters: pd.DataFrame, findings: list[Finding]
+) -> list[str | None]:
+    """The ROI of each row of clusters.tsv. Where regions are the elements, it is that region."""
+    if not cohort.space.is_continuous:
+        return list(clusters["label"])
+    names = {(each.contrast, each.term, each.cluster): each.roi for each in findings}
+    keys = clusters[["contrast", "term", "cluster"]].itertuples(index=False, name=None)
+    return [names.get(key) for key in keys]
+
+
+def _undelivered(values: RoiValues, tests: pd.DataFrame) -> list[str]:
+    names = np.array(values.names, object)
+    has_data = values.coverage.any(axis=1)
+    is_tested = np.isin(names, tests["roi"][tests["p"].notna()].unique())
+    is_partial = np.median(values.coverage, axis=1) < 0.5
+    cases = {
+        "No participant has data in these ROIs": ~has_data,
+        "Too few participants have data to test these ROIs": has_data & ~is_tested,
+        "A typical participant's images cover under half of these ROIs": is_tested & is_partial,
+    }
+    return [
+        f"{words}: {listed(own, _MAX_NAMED)}."
+        for words, applies in cases.items()
+        if len(own := names[applies & values.is_independent])
     ]
+
+
+def _write_summary(job: Job, cohort: Cohort, regions: list[Roi], notes: list[str]) -> None:
+    study = job.study
+    fits = [member.fit for own in cohort.members.values() for member in own if member.fit]
+    has_courses = any(fit.peak_errors for fit in fits)
     if regions and isinstance(study.settings.group.sessions, tuple):
         notes.append(
             "ROI values are session {} minus session {}. A signature describes that change, and "
             "behaviour is pooled over both sessions.".format(*study.settings.group.sessions)
         )
-    designer = Designer(cohort)
-    tables = RoiTables(values, designer, study.settings.group.fwe)
-    with worker_threads(job.resources) as pool:
-        workers = Loader(pool, job.resources, None, no_progress).workers("")
-        tests = tables.tests(study.settings)
-        clusters, tests = with_p_study(study, clusters, tests, tables, workers)
-    job.writer.write_table(study.outputs.table("clusters"), clusters, CLUSTER_COLUMNS)
-    findings += _region_findings(tests, study.settings.group.fwe)
-    checks = Robustness(tables, designer, _confounds(cohort), study.settings.group).table(findings)
-    job.writer.write_table(study.outputs.table("robustness"), checks, robustness.COLUMNS)
-    effect = f"The mean effect in {space.units()}, per unit of the modulator for a slope"
-    for name, table in {
-        "roi_values": tables.long_values(),
-        "roi_tests": tests,
-        "roi_signatures": tables.signatures(),
-        "roi_correlations": tables.correlations(_behaviour(study, _MEASURES)),
-    }.items():
-        job.writer.write_table(study.outputs.table(name), table, COLUMNS | {"psc": effect})
+    if regions and not has_courses:
+        notes.append(
+            "These fits kept no time courses, so the true peaks are unknown, and so is the effect "
+            "that tissue without learning would leave. Fit the images again to get both."
+        )
+    methods, references = describe_rois(regions, cohort.space, has_courses=has_courses)
     summary = RoiSummary(
         rois=tuple(map(_info, regions)),
         notes=tuple(notes),
-        methods=methods if regions else "",
-        references=(),
+        methods=methods,
+        references=references,
+        unidentified=unidentified_courses(fits),
     )
     job.writer.write_json(study.outputs.summary("rois"), summary.model_dump(mode="json"))
-
-
-def choose_rois(space: Space, settings: Mapping[str, RoiSettings] | None) -> list[Roi]:
-    return space.default_rois() if settings is None else space.read_rois(settings)
 
 
 def _region_findings(tests: pd.DataFrame, level: float) -> list[Finding]:
@@ -151,39 +198,6 @@ def _cluster_regions(
             regions.append(Roi(name, definition, voxels, (x, y, z), is_independent=False))
             findings.append(Finding(test.contrast, test.term, name, number))
     return regions
-
-
-def measure_rois(
-    source: ParticipantMaps,
-    people: list[str],
-    contrasts: Sequence[str],
-    regions: list[Roi],
-    loader: Loader,
-) -> RoiValues:
-    names = [region.name for region in regions]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"Two ROIs are called {repeated[0]!r}. Rename one under [rois].")
-    sizes = np.array([len(region.members) for region in regions], int)
-    members = np.concatenate([np.empty(0, int), *(region.members for region in regions)])
-    used, columns = np.unique(members, return_inverse=True)
-    summing = sparse.csr_array(
-        (np.ones(len(columns)), columns, np.cumsum([0, *sizes])), shape=(len(regions), len(used))
-    )
-    mask = np.zeros(source.space.shape, bool)
-    mask.flat[used] = True
-    elements = Elements(source.space, mask)
-
-    def measure(person: str) -> NDArray[np.float64]:
-        """(contrasts + 1, regions): the means, then the coverage."""
-        maps = source.read_person(person, contrasts, elements).T
-        counts = summing @ np.isfinite(maps)
-        means = (summing @ np.nan_to_num(maps)) / np.where(counts > 0, counts, np.nan)
-        return np.vstack([means.T, counts.max(axis=1) / np.maximum(sizes, 1)])
-
-    *means, coverage = np.stack(list(loader.each("Measuring ROIs", measure, people)), axis=2)
-    psc = dict(zip(contrasts, means, strict=True))
-    is_independent = np.array([region.is_independent for region in regions], bool)
-    return RoiValues(names, is_independent, people, psc, coverage)
 
 
 def _behaviour(study: Study, measures: Sequence[str]) -> pd.DataFrame:

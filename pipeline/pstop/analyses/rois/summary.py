@@ -20,3 +20,5 @@ class RoiSummary(Summary):
     notes: tuple[str, ...]
     methods: str
     references: tuple[str, ...]
+    # The time courses that the design cannot identify, and why.
+    unidentified: dict[str, str] = {}  # noqa: RUF012 (pydantic copies it)

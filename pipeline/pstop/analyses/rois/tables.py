@@ -1,7 +1,6 @@
 """The ROI tables, from each person's mean effects."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -14,19 +13,16 @@ from pstop.analyses.group.maths.design import DesignError, GroupDesign, Term, bu
 from pstop.analyses.group.maths.estimates import correlate, estimate_term
 from pstop.analyses.group.maths.skew import N_PROBES, minds_skew, pooled_skew
 from pstop.analyses.group.primary import tested_terms
-from pstop.analyses.rois.maths.signatures import match_signatures
+from pstop.analyses.rois.leaks import Leaks
+from pstop.analyses.rois.maths.signatures import PARTS, match_signatures, p_beyond
+from pstop.analyses.rois.values import COLUMNS as VALUE_COLUMNS
+from pstop.analyses.rois.values import RoiValues
 from pstop.common.arrays import Floats
 from pstop.common.pvalues import holm
 from pstop.config.settings import Settings
 
-COLUMNS = {
-    "participant_id": "The participant",
-    "roi": "The region of interest",
-    "contrast": "The first-level contrast, or UPE on one trial type",
+COLUMNS = VALUE_COLUMNS | {
     "term": "What is tested: mean, group, a pair of groups, or a covariate",
-    "group": "The group; in a table of tests, n/a for a test on all groups",
-    "psc": "Mean percent signal change, per unit of the modulator for a slope",
-    "coverage": "The share of the region's voxels inside the participant's mask",
     "n": "The number of participants with a value",
     "estimate": "The mean, difference or slope, adjusted for covariates; n/a for an F test",
     "se": "Its standard error",
@@ -38,7 +34,8 @@ COLUMNS = {
     "df_term": "The term's degrees of freedom",
     "df": "The error's degrees of freedom",
     "p": "The uncorrected p-value, two-sided",
-    "p_corrected": "The p-value after Holm's correction across the independent regions",
+    "p_corrected": "The p-value after Holm's correction across the independent regions, and for "
+    "a signature across the groups too",
     "p_study": "The p-value corrected over all primary tests, maps and ROIs; n/a for other tests",
     "independent": "false for a cluster found in the same data, which gets no test",
     "go_slope": "The mean P(stop) slope on go trials",
@@ -56,56 +53,20 @@ _TESTS = (
 _SIGNATURES = (
     "roi group n go_slope stop_slope stop_minus_go pattern p p_corrected signature independent"
 )
-_CORRELATIONS = "roi contrast measure group n r ci_low ci_high p p_corrected independent"
-_DESCRIPTIVE = ("n", "estimate", "go_slope", "stop_slope", "stop_minus_go", "pattern", "r")
+_CORRELATIONS = "roi contrast measure group n r ci_low ci_high df p p_corrected independent"
+_DESCRIPTIVE = ("n", "group", "estimate", "go_slope", "stop_slope", "stop_minus_go", "pattern", "r")
 
 Block = dict[str, Any]  # columns with one row for each region
-
-
-@dataclass(frozen=True)
-class RoiValues:
-    """Arrays are (regions, people)."""
-
-    names: list[str]
-    is_independent: NDArray[np.bool_]
-    people: list[str]
-    psc: dict[str, Floats]  # by contrast
-    coverage: Floats
-
-    @cached_property
-    def _is_usable(self) -> NDArray[np.bool_]:
-        return np.asarray(self.coverage >= np.median(self.coverage, axis=1, keepdims=True) / 2)
-
-    def to_frame(self) -> pd.DataFrame:
-        """A row for each person, region and contrast that the person has."""
-        keys = {"participant_id": self.people, "roi": self.names, "contrast": list(self.psc)}
-        table = pd.MultiIndex.from_product(list(keys.values()), names=list(keys)).to_frame(False)
-        has_contrast = np.array([np.isfinite(psc).any(axis=0) for psc in self.psc.values()])
-        table["psc"] = np.stack(list(self.psc.values())).T.ravel()
-        table["coverage"] = np.repeat(self.coverage.T.ravel(), len(self.psc))
-        return table[np.repeat(has_contrast.T, len(self.names), axis=0).ravel()]
-
-    def having(self, values: Floats) -> tuple[str, ...]:
-        return tuple(self.people[i] for i in np.flatnonzero(np.isfinite(values).any(axis=0)))
-
-    def for_design(self, values: Floats, design: GroupDesign) -> Floats:
-        columns = pd.Index(self.people).get_indexer(pd.Index(design.ids))
-        return np.where(self._is_usable, values, np.nan)[:, columns]
 
 
 class RoiTables:
     """Every test uses the people who have the values that it needs."""
 
-    def __init__(self, values: RoiValues, designer: Designer, level: float) -> None:
+    def __init__(self, values: RoiValues, designer: Designer, leaks: Leaks, level: float) -> None:
+        self._leaks = leaks
         self._values, self._designer, self._level = values, designer, level
         self._designs: dict[tuple[object, ...], GroupDesign | None] = {}
         self._samples: dict[str, tuple[Floats, GroupDesign]] = {}  # the last that was asked for
-
-    def long_values(self) -> pd.DataFrame:
-        table = self._values.to_frame()
-        groups = self._designer.table.set_index("participant_id").reindex(columns=["group"])
-        table.insert(1, "group", table["participant_id"].map(groups["group"]))
-        return table
 
     def sample(self, contrast: str, regions: list[str]) -> tuple[Floats, GroupDesign]:
         """(regions, people) as they are tested, and the design for those people."""
@@ -127,16 +88,17 @@ class RoiTables:
         return _table(blocks, _TESTS)
 
     def signatures(self) -> pd.DataFrame:
-        psc = self._values.psc
-        stop_slope = (psc["stopSuccessPstop"] + psc["stopErrorPstop"]) / 2
-        parts = {
-            "go_slope": psc["goPstop"],
-            "stop_slope": stop_slope,
-            "stop_minus_go": psc["stopMinusGo"],
-        }
-        design = self._design(self._values.having(np.sum(list(parts.values()), axis=0)))
-        blocks = list(self._signature_blocks(parts, design)) if design else []
-        return _table(blocks, _SIGNATURES)
+        """One correction covers all regions and groups, since any of them could earn the name."""
+        blocks = [self._block(found) | {"signature": None} for found in self._signatures.values()]
+        table = _table(blocks, _SIGNATURES)
+        table["p_corrected"] = holm(table["p"].to_numpy(float))
+        signature = table["pattern"].where(table["p_corrected"] <= self._level, "none")
+        return table.assign(signature=signature.where(table["p"].notna()))
+
+    def holds(self, signature: str, region: str, level: str | None) -> bool:
+        """Whether a region that was chosen for this signature has it beyond the battery's leaks."""
+        found, place = self._signatures[level], self._values.names.index(region)
+        return bool(found["pattern"][place] == signature and found["p"][place] <= self._level)
 
     def correlations(self, behaviour: pd.DataFrame) -> pd.DataFrame:
         blocks = []
@@ -152,17 +114,28 @@ class RoiTables:
                         blocks.append(self._block(found) | labels)
         return _table(blocks, _CORRELATIONS)
 
-    def _signature_blocks(self, parts: dict[str, Floats], design: GroupDesign) -> Iterator[Block]:
-        for level in design.levels or (None,):
-            term = design.group_mean(level) if level else design.terms[0]
-            found = [self._estimate(part, design, term, level) for part in parts.values()]
-            estimates, p = (np.column_stack([f[key] for f in found]) for key in ("estimate", "p"))
-            patterns, conjunction = match_signatures(estimates, p)
-            means = dict(zip(parts, estimates.T, strict=True))
-            block = self._block(means | {"n": found[0]["n"], "pattern": patterns, "p": conjunction})
-            signature = np.where(block["p_corrected"] <= self._level, patterns, "none")
-            signature = np.where(np.isnan(block["p"]), np.array(None), signature)
-            yield block | {"group": level, "signature": signature}
+    @cached_property
+    def _signatures(self) -> dict[str | None, Block]:
+        psc = self._values.psc
+        parts = {part: np.mean([psc[name] for name in PARTS[part]], axis=0) for part in PARTS}
+        design = self._design(self._values.having(np.sum(list(parts.values()), axis=0)))
+        if design is None:
+            return {}
+        return {level: self._signature(parts, design, level) for level in design.levels or (None,)}
+
+    def _signature(self, parts: dict[str, Floats], design: GroupDesign, level: str | None) -> Block:
+        term = design.group_mean(level) if level else design.terms[0]
+        means, p = {}, []
+        for name, part in parts.items():
+            found = self._estimate(part, design, term, level)
+            means[name] = found["estimate"]
+            bound = self._leaks.bounds(PARTS[name], design, term.weights[0])
+            beyond = p_beyond(found["estimate"], found["se"], found["df"], bound)
+            p.append(np.maximum(found["p"], beyond))
+        patterns, conjunction = match_signatures(
+            np.column_stack([*means.values()]), np.transpose(p)
+        )
+        return means | {"n": found["n"], "group": level, "pattern": patterns, "p": conjunction}
 
     def _estimate(self, psc: Floats, design: GroupDesign, term: Term, level: str | None) -> Block:
         values = self._values.for_design(psc, design)

@@ -9,51 +9,78 @@ from nibabel.affines import apply_affine, from_matvec
 from nibabel.nifti1 import Nifti1Image
 from numpy.typing import NDArray
 
-from pstop.analyses.rois.settings import RoiSettings
+from pstop.analyses.rois.settings import MAX_ROIS, RoiSettings
+from pstop.common.arrays import Floats
 from pstop.errors import InputError
-from pstop.spaces.base import Roi, members_by_label
+from pstop.spaces.base import Indices, Roi, members_by_label
+from pstop.spaces.volume.atlas import region_positions
 from pstop.spaces.volume.nifti import Grid, read_volume
-from pstop.spaces.volume.voxels import is_inside, to_indices
-
-MAX_REGIONS = 2000
-
-# MNI centres: the first from Ide et al. 2013, the next four from Harlé et al. 2015, the rest from
-# Harlé et al. 2016. Those papers' Talairach coordinates went through Lancaster's icbm2tal.
-_DEFAULT_CENTRES = {
-    "dacc": (-3, 14, 40),
-    "thalamus": (3, -10, -1),
-    "anterior_insula": (31, 17, -17),
-    "medial_pfc": (21, 42, 17),
-    "caudate": (2, 9, -4),
-    "posterior_caudate": (-15, -12, 26),
-    "orbitofrontal": (-40, 50, -20),
-    "dorsal_thalamus": (13, -16, 18),
-    "inferior_parietal": (59, -49, 45),
-}
+from pstop.spaces.volume.voxels import is_inside, sample_nearest, to_indices
 
 
 def default_regions(grid: Grid) -> list[Roi]:
-    """Spheres for MNI space. One that lies off the grid has no voxels."""
-    return [_sphere(name, RoiSettings(center=at), grid) for name, at in _DEFAULT_CENTRES.items()]
+    from pstop.spaces.volume.default_rois import anatomical_regions
+
+    return anatomical_regions(grid)
 
 
-def read_regions(settings: Mapping[str, RoiSettings], grid: Grid) -> list[Roi]:
+def read_regions(
+    settings: Mapping[str, RoiSettings], grid: Grid, *, is_mni: bool = True
+) -> list[Roi]:
+    """A region that holds no voxel is refused, unless it is one label among many of an atlas."""
     regions = []
     for name, roi in settings.items():
-        if roi.atlas:
-            regions += _atlas_regions(name, roi.atlas, roi.labels, grid)
-        elif roi.mask:
-            inside = read_mask_image(roi.mask, grid, f"rois.{name}", roi.threshold)
-            regions.append(Roi(name, f"the mask {roi.mask.name}", np.flatnonzero(inside)))
-        else:
-            regions.append(_sphere(name, roi, grid))
-    for region in regions:
-        if not len(region.members):
+        own = _read_entry(name, roi, grid, is_mni=is_mni)
+        if not any(len(region.members) for region in own):
             raise InputError(
-                f"rois.{region.name}, {region.definition}, holds no voxel of the maps ({grid}). "
+                f"rois.{name}, {own[0].definition}, holds no voxel of the maps ({grid}). "
                 "Check that it is in the same space, and in millimetres."
             )
+        regions += own
     return regions
+
+
+def _read_entry(name: str, roi: RoiSettings, grid: Grid, *, is_mni: bool) -> list[Roi]:
+    if roi.atlas:
+        return _atlas_regions(name, roi.atlas, roi.labels, grid)
+    if roi.mask:
+        inside = read_mask_image(roi.mask, grid, f"rois.{name}", roi.threshold)
+        return [Roi(name, f"the mask {roi.mask.name}", np.flatnonzero(inside))]
+    if not roi.region:
+        return [sphere(name, roi, grid)]
+    if not is_mni:
+        raise InputError(
+            f"rois.{name} names a region of the AAL3 atlas, which fits adult MNI spaces only. "
+            "Give a mask or an atlas in the maps' own space instead."
+        )
+    voxels = anatomical_voxels(region_positions(roi.region, f"rois.{name}"), grid)
+    return [Roi(name, roi.description, voxels)]
+
+
+def anatomical_voxels(points: Floats, grid: Grid) -> Indices:
+    """The voxels whose centres lie in a region, which is given as its (points, 3) whole mm.
+
+    A region so small that it holds no centre gets the voxel that holds most of it.
+    """
+    indices = to_indices(points, grid)
+    indices = indices[is_inside(indices, grid)]
+    touched, counts = np.unique(
+        np.ravel_multi_index(tuple(indices.T), grid.shape), return_counts=True
+    )
+    if not len(touched):
+        return touched
+    low, high = points.min(axis=0), points.max(axis=0)
+    box = Grid(tuple((high - low + 1).astype(int).tolist()), from_matvec(np.eye(3), low))
+    region = np.zeros(box.shape, bool)
+    region[tuple(to_indices(points, box).T)] = True
+    first = np.maximum(indices.min(axis=0) - 1, 0)
+    near = (
+        np.indices(np.minimum(indices.max(axis=0) + 2, grid.shape) - first).reshape(3, -1).T + first
+    )
+    inside = near[sample_nearest(region, box, apply_affine(grid.affine, near))]
+    if not len(inside):
+        return np.asarray(touched[[counts.argmax()]])
+    return np.asarray(np.ravel_multi_index(tuple(inside.T), grid.shape))
 
 
 def read_mask_image(
@@ -70,7 +97,7 @@ def read_mask_image(
     return np.asarray(values > (threshold or 0))
 
 
-def _sphere(name: str, roi: RoiSettings, grid: Grid) -> Roi:
+def sphere(name: str, roi: RoiSettings, grid: Grid) -> Roi:
     assert roi.center
     reach = np.ceil(roi.radius / grid.voxel_sizes).astype(int) + 1
     nearest = to_indices(np.clip(roi.center, -1e6, 1e6), grid)
@@ -78,18 +105,16 @@ def _sphere(name: str, roi: RoiSettings, grid: Grid) -> Roi:
     distances = np.linalg.norm(apply_affine(grid.affine, box) - roi.center, axis=1)
     is_kept = (distances <= roi.radius + 1e-6) | (box == nearest).all(axis=1)
     voxels = np.ravel_multi_index(tuple(box[is_kept & is_inside(box, grid)].T), grid.shape)
-    place = ", ".join(f"{position:g}" for position in roi.center)
-    definition = f"a sphere of radius {roi.radius:g} mm at ({place})"
-    return Roi(name, definition, np.asarray(voxels), roi.center)
+    return Roi(name, roi.description, np.asarray(voxels), roi.center)
 
 
 def _atlas_regions(name: str, path: Path, labels: tuple[int, ...] | None, grid: Grid) -> list[Roi]:
     """The listed labels as one region, or else one region for each label."""
     volume, source = read_volume(path)
     present = np.unique(np.nan_to_num(volume))
-    if np.abs(present - np.rint(present)).max() > 0.01 or len(present) > MAX_REGIONS + 1:
+    if np.abs(present - np.rint(present)).max() > 0.01 or len(present) > MAX_ROIS + 1:
         raise InputError(
-            f"rois.{name}: {path} is not an atlas of up to {MAX_REGIONS} whole-number labels. "
+            f"rois.{name}: {path} is not an atlas of up to {MAX_ROIS} whole-number labels. "
             "For a probability map, use mask and threshold."
         )
     values = np.rint(_resampled(volume, source, grid)).astype(int).ravel()
@@ -98,10 +123,12 @@ def _atlas_regions(name: str, path: Path, labels: tuple[int, ...] | None, grid: 
             raise InputError(f"rois.{name}: {path} has no label {absent[0]}. Correct labels.")
         definition = f"labels {', '.join(map(str, labels))} of {path.name}"
         return [Roi(name, definition, np.flatnonzero(np.isin(values, labels)))]
+    # A label that the maps' grid misses stays, so that the report can name it.
+    members, nothing = members_by_label(values), np.empty(0, np.intp)
     return [
-        Roi(f"{name}_{label}", f"label {label} of {path.name}", voxels)
-        for label, voxels in members_by_label(values).items()
-    ] or [Roi(name, f"the atlas {path.name}", np.empty(0, np.intp))]
+        Roi(f"{name}_{label}", f"label {label} of {path.name}", members.get(label, nothing))
+        for label in sorted(set(np.rint(present).astype(int).tolist()) - {0})
+    ] or [Roi(name, f"the atlas {path.name}", nothing)]
 
 
 def _resampled(volume: NDArray[Any], source: Grid, grid: Grid) -> NDArray[np.float64]:

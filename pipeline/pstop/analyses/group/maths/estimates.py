@@ -54,7 +54,7 @@ def correlate(values: Floats, design: GroupDesign) -> dict[str, Floats]:
         centre = np.arctanh(r)
         margin = special.ndtri((1 + _CONFIDENCE) / 2) / np.sqrt(found.df.round() - 1)
         low, high = np.tanh(centre - margin), np.tanh(centre + margin)
-    return {"r": r, "ci_low": low, "ci_high": high, "p": found.p(1)}
+    return {"r": r, "ci_low": low, "ci_high": high, "df": found.df, "p": found.p(1)}
 
 
 def _observe(

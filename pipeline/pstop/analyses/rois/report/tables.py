@@ -1,17 +1,32 @@
-"""The tests on the regions that were chosen in advance, as findings and tables."""
+"""The tests on the independent regions, as findings and tables."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pstop.analyses.group.report.stored import GroupMaps
+from pstop.analyses.rois.report.peaks import COURSES_OF, Peaks
 from pstop.common.results import read_result
 from pstop.report.blocks import Block, Paragraph, Table
 from pstop.report.page import FoldedTable
 from pstop.report.sources import EVERYONE
-from pstop.report.text import MISSING, contrast_title, counted, listed, number, p_statement, p_value
+from pstop.report.text import (
+    contrast_title,
+    counted,
+    interval,
+    listed,
+    number,
+    p_statement,
+    p_value,
+)
+from pstop.report.verdicts import (
+    VERDICT_KEY,
+    is_headline,
+    signature_name,
+    state_verdicts,
+    verdict_cells,
+)
 
 # The one correlation that the thesis reports. Picking from all would find some by chance.
 CORRELATED = ("stopErrorUpe", "hard_error_rate")
@@ -21,6 +36,10 @@ _MAX_FINDINGS = 5
 _EQUALS = "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}"
 _SYMBOLS = {"Hedges g": "g", "partial r": "r", "partial eta squared": "η²"}
 _HOLM = "Corrected p is Holm's, across regions but not across contrasts, terms or groups."
+_COLUMNS = (
+    "Intervals are uncorrected, at 95%. Effect sizes are Hedges' g, partial r or partial η². "
+    "Corrected p is Holm's, across regions; study-wide p covers all primary tests."
+)
 
 Row = dict[Any, Any]
 
@@ -28,7 +47,7 @@ Row = dict[Any, Any]
 class RoiTables:
     """Only the contrasts that have group maps are shown; the files hold all."""
 
-    def __init__(self, maps: GroupMaps, contrasts: Sequence[str]) -> None:
+    def __init__(self, maps: GroupMaps, contrasts: Sequence[str], peaks: Peaks) -> None:
         outputs, level = maps.outputs, maps.summary.fwe
 
         def read(name: str) -> pd.DataFrame:
@@ -36,63 +55,53 @@ class RoiTables:
 
         tests, correlations = read("roi_tests"), read("roi_correlations")
         titles = {each.test.term: each.term_title for each in maps.maps}
-        tests = tests.assign(term=[titles.get(term, term) for term in tests["term"]])
-        self.tests = tests[tests["contrast"].isin(contrasts) & tests["group"].isna()]
+        tests = tests.assign(title=[titles.get(term, term) for term in tests["term"]])
+        is_shown = tests["contrast"].isin(contrasts) | tests["p_study"].notna()
+        self.tests = tests[is_shown & tests["group"].isna()]
         self.correlations = correlations[
             (correlations[["contrast", "measure"]] == list(CORRELATED)).all(axis="columns")
         ]
-        self._signatures = read("roi_signatures")
+        self.passed = self.tests[self.tests["p_corrected"] <= level].sort_values("p")
+        self._signatures, self._peaks = read("roi_signatures"), peaks
         self._units = maps.space.units()
         self._levels, self._level = maps.summary.levels, level
-        self._has_differences = (self.tests["term"] != "mean").any()
-        self._passed = self.tests[self.tests["p_corrected"] <= level].sort_values("p")
 
     def findings(self) -> Iterator[str]:
+        """Differences lead, and what tissue without learning could give is only counted."""
         if self.tests.empty:
             return
-        regions = f"the {counted(self.tests['roi'].nunique(), 'region')} chosen in advance"
-        is_mean = self._passed["term"] == "mean"
-        differences = self._passed[~is_mean]
-        yield from map(self._state_test, differences.head(_MAX_FINDINGS).to_dict("records"))
-        if len(differences) > _MAX_FINDINGS:
-            yield f"The table has {len(differences) - _MAX_FINDINGS:,} more such results."
-        if self._passed.empty:
-            yield f"No test in {regions} survived correction."
-        elif differences.empty and self._has_differences:
-            yield f"No effect of group or of a covariate survived correction in {regions}."
-        means = self._passed[is_mean].groupby("roi", sort=False)
-        for roi, rows in list(means)[:_MAX_FINDINGS]:
-            signs = np.where(rows["estimate"] > 0, " (positive)", " (negative)")
-            yield f"In {roi}, the mean differed from zero for {listed(rows['contrast'] + signs)}."
-        if len(means) > _MAX_FINDINGS:
-            yield f"Means differed from zero in {len(means) - _MAX_FINDINGS:,} more regions."
+        rows = sorted(self.passed.to_dict("records"), key=lambda row: row["term"] == "mean")
+        stated = [row for row in rows if is_headline(row)]
+        yield from map(self.state_test, stated[:_MAX_FINDINGS])
         yield from self.state_signatures()
-        if len(self._passed):
-            yield (
-                f"In {regions}, {len(self._passed):,} of {counted(len(self.tests), 'test')} "
-                "survived a correction that covers the regions only."
-            )
+        regions = counted(self.tests["roi"].nunique(), "region")
+        text = (
+            f"In {regions}, {len(rows):,} of {counted(len(self.tests), 'test')} survived a "
+            "correction that covers the regions only."
+        )
+        if doubtful := len(rows) - len(stated):
+            text += f" Tissue that learns nothing could give {doubtful:,} of them."
+        yield text
 
     def blocks(self) -> Iterator[Block]:
         if self.tests.empty:
-            yield Paragraph("No region chosen in advance could be tested.")
+            yield Paragraph("No independent region could be tested.")
             return
-        about = (
-            f"Estimates are in {self._units}, per unit for slopes, with uncorrected 95% "
-            f"intervals. Effect sizes are Hedges' g, partial r or partial η². {_HOLM}"
-        )
-        if len(self._passed):
-            caption = f"Tests that survive at a corrected p of {self._level:g}. {about}"
-            yield Table(caption, _test_rows(self._passed))
-        else:
+        if self.passed.empty:
             yield Paragraph(f"None of the {len(self.tests):,} tests survived correction.")
-        yield FoldedTable(
-            f"{about} group/roi_tests.tsv also holds the other contrasts and each group's mean.",
-            _test_rows(self.tests if len(self.tests) <= _MAX_ROWS else self.tests.sort_values("p")),
-            f"All {len(self.tests):,} tests"
-            if len(self.tests) <= _MAX_ROWS
-            else f"The {_MAX_ROWS:,} tests with the smallest p",
-        )
+        lead = f"that survive at a corrected p of {self._level:g}"
+        for kind, about, rows in self._by_kind(self.passed):
+            yield Table(f"Tests of {kind} {lead}. {about}", rows)
+        for kind, about, rows in self._by_kind(self.tests):
+            caption = f"{about} group/roi_tests.tsv also holds other contrasts and group means."
+            title = "All" if len(rows) < _MAX_ROWS else f"The {_MAX_ROWS:,} strongest"
+            yield FoldedTable(caption, rows, f"{title} tests of {kind}")
+        if len(peaks := self._peaks.by_region(list(self.tests["roi"].unique()))):
+            caption = (
+                f"The peak of each group's mean response to one trial, in {self._units}, with its "
+                "95% interval. group/roi_timecourses.tsv holds the whole courses."
+            )
+            yield FoldedTable(caption, peaks.head(_MAX_ROWS), "Peak responses")
         if len(self._signatures):
             yield _signature_table(self._signatures)
         if len(self.correlations):
@@ -105,33 +114,51 @@ class RoiTables:
                 f"{roi} ({listed(own['group'])})" if self._levels else str(roi)
                 for roi, own in rows.groupby("roi", sort=False)
             )
-            yield f"The {signature} signature held in {listed(places, limit=6)}."
+            name = signature_name(str(signature))
+            yield f"The signature of {name} held in {listed(places, limit=6)}."
 
-    def _state_test(self, row: Row) -> str:
-        size: str = (
-            f"{_interval(row, 'estimate', '95% interval ')}, " if pd.notna(row["estimate"]) else ""
-        )
+    def state_test(self, row: Row) -> str:
+        """One row of `tests`, with its peak first and its verdicts last."""
+        size = ""
+        if pd.notna(row["estimate"]):
+            name = "Canonical weight" if row["contrast"] in COURSES_OF else "Estimate"
+            size = f"{name} {_interval(row, 'estimate', '95% interval ')}, "
+        p = p_statement(row["p_corrected"], "corrected p")
+        if pd.notna(row["p_study"]):
+            p += f", {p_statement(row['p_study'], 'study-wide p')}"
         return (
-            f"{contrast_title(row['contrast'])} in {row['roi']} ({row['term']}): {size}"
-            f"{_statistic(row)}, {p_statement(row['p_corrected'], 'corrected p')}, "
-            f"n = {row['n']:,}."
+            f"{contrast_title(row['contrast'])} in {row['roi']} ({row['title']}): "
+            f"{self._peaks.state(row['roi'], row['contrast'])}{size}{_statistic(row)}, "
+            f"{_effect_size(row)}, {p}, n = {row['n']:,}.{state_verdicts(row)}"
         )
 
-
-def _test_rows(tests: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "Region": row["roi"],
-            "Contrast": row["contrast"],
-            "Term": row["term"],
-            "n": row["n"],
-            "Estimate": _interval(row, "estimate"),
-            "Effect size": _effect_size(row),
-            "Statistic": _statistic(row),
-            "Corrected p": p_value(row["p_corrected"]),
+    def _by_kind(self, tests: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
+        is_type = tests["contrast"].isin(COURSES_OF)
+        about = {
+            "trial types": "The peak is that of each group's time course. Tests are of the weight "
+            f"of the canonical shape, which understates another shape. Both are in {self._units}.",
+            "slopes": f"Slopes are weights of the canonical shape, in {self._units} per unit. "
+            f"{VERDICT_KEY}",
         }
-        for row in tests.head(_MAX_ROWS).to_dict("records")
-    )
+        for kind, own in zip(about, (tests[is_type], tests[~is_type]), strict=True):
+            shown = own if len(own) <= _MAX_ROWS else own.nsmallest(_MAX_ROWS, "p")
+            if rows := [self._cells(row) for row in shown.to_dict("records")]:
+                yield kind, f"{about[kind]} {_COLUMNS}", pd.DataFrame(rows)
+
+    def _cells(self, row: Row) -> dict[str, Any]:
+        is_type = row["contrast"] in COURSES_OF
+        cells = {"Region": row["roi"], "Contrast": row["contrast"], "Term": row["title"]}
+        if is_type:
+            cells["Peak"] = self._peaks.cell(row["roi"], row["contrast"])
+        cells |= {
+            "Weight" if is_type else "Estimate": _interval(row, "estimate"),
+            "n": row["n"],
+            "Statistic": _statistic(row),
+            "Effect size": _effect_size(row),
+            "Corrected p": p_value(row["p_corrected"]),
+            "Study-wide p": p_value(row["p_study"]),
+        }
+        return cells if is_type else cells | verdict_cells(row)
 
 
 def _signature_table(signatures: pd.DataFrame) -> Table:
@@ -141,21 +168,23 @@ def _signature_table(signatures: pd.DataFrame) -> Table:
         {
             "Region": row["roi"],
             "Group": row["group"] if pd.notna(row["group"]) else EVERYONE,
+            "n": row["n"],
             "Go slope": number(row["go_slope"], decimals),
             "Stop slope": number(row["stop_slope"], decimals),
-            "Stop minus go": number(row["stop_minus_go"], decimals),
+            "Stop minus go weight": number(row["stop_minus_go"], decimals),
             "Signs fit": row["pattern"],
             "Corrected p": p_value(row["p_corrected"]),
             "Signature": row["signature"],
         }
-        for row in signatures.head(_MAX_ROWS).to_dict("records")
+        for row in _strongest(signatures)
     )
     caption = (
-        "A region is UPE-like if its P(stop) slope is positive on go and negative on stop trials, "
-        "and SPE-like if both slopes are negative and stop minus go is positive. Each p tests all "
-        f"of these conditions together. {_HOLM}"
+        "UPE needs a P(stop) slope that is positive on go and negative on stop trials. SPE needs "
+        "two negative slopes and a positive stop minus go. Adaptation to stop signals gives the "
+        "stop slope, but no go slope. Each p tests all parts together, with Holm's correction "
+        "across regions and groups."
     )
-    return FoldedTable(caption, rows, "Prediction-error signatures")
+    return FoldedTable(caption, rows, "Signatures in the regions")
 
 
 def _correlation_table(correlations: pd.DataFrame) -> Table:
@@ -165,10 +194,11 @@ def _correlation_table(correlations: pd.DataFrame) -> Table:
             "Group": row["group"] if pd.notna(row["group"]) else EVERYONE,
             "n": row["n"],
             "r (95% interval)": _interval(row, "r"),
+            "df": number(row["df"], 0),
             "p": p_value(row["p"]),
             "Corrected p": p_value(row["p_corrected"]),
         }
-        for row in correlations.head(_MAX_ROWS).to_dict("records")
+        for row in _strongest(correlations)
     )
     caption = (
         "The UPE slope on failed stops against the error rate at long delays, with group and "
@@ -178,13 +208,35 @@ def _correlation_table(correlations: pd.DataFrame) -> Table:
     return FoldedTable(caption, rows, "Correlations with behaviour")
 
 
+def reliability_table(reliability: pd.DataFrame, contrasts: Sequence[str]) -> Table:
+    rows = pd.DataFrame(
+        {
+            "Region": row["roi"],
+            "Contrast": row["contrast"],
+            "n": row["n"],
+            "ICC(3,1) (95% interval)": _interval(row, "icc"),
+            "ICC(2,1)": number(row["icc_agreement"], 2),
+        }
+        for row in reliability[reliability["contrast"].isin(contrasts)]
+        .head(_MAX_ROWS)
+        .to_dict("records")
+    )
+    caption = (
+        "The intraclass correlation of one session's value, over all who have every session. "
+        "ICC(3,1) ignores a shift that everyone shares between sessions, and ICC(2,1) counts it. "
+        "group/roi_sessions.tsv holds each session's values."
+    )
+    return FoldedTable(caption, rows, "Reliability across sessions")
+
+
+def _strongest(table: pd.DataFrame) -> list[Row]:
+    return (table if len(table) <= _MAX_ROWS else table.nsmallest(_MAX_ROWS, "p")).to_dict(
+        "records"
+    )
+
+
 def _interval(row: Row, name: str, lead: str = "") -> str:
-    if pd.isna(row[name]):
-        return MISSING
-    width = np.clip(np.nan_to_num(row["ci_high"] - row["ci_low"], nan=1), 1e-8, 1)
-    decimals = max(2, 1 - int(np.floor(np.log10(width))))
-    value, low, high = (number(row[key], decimals) for key in (name, "ci_low", "ci_high"))
-    return f"{value} ({lead}{low} to {high})"
+    return interval(row[name], row["ci_low"], row["ci_high"], lead)
 
 
 def _effect_size(row: Row) -> str:
