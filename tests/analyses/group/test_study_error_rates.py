@@ -58,9 +58,9 @@ def one_study(seed, sizes, effect=0.0):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("sizes", [(20, 20), (10, 30)], ids=str)
-def test_p_study_holds_its_level(sizes):
-    each, study = np.mean([one_study(seed, sizes) for seed in range(500)], axis=0)
+@pytest.mark.parametrize(("sizes", "n_studies"), [((20, 20), 1500), ((10, 30), 500)], ids=str)
+def test_p_study_holds_its_level(sizes, n_studies):
+    each, study = np.mean([one_study(seed, sizes) for seed in range(n_studies)], axis=0)
     power = np.mean([one_study(seed, sizes, effect=1) for seed in range(100)], axis=0)
     print(f"\n{sizes}: {each:.3f} with each test's own correction, {study:.3f}; power {power}")
     assert each > 0.25

@@ -31,6 +31,17 @@ def test_twins_cost_nothing_and_independent_tests_cost_what_sidak_says():
     assert StudyNull(apart).p_values(apart[0], score) == pytest.approx(expected, abs=0.003)
 
 
+def test_exactly_five_of_a_hundred_exchangeable_draws_are_findings():
+    draws = np.random.default_rng(0).exponential(size=(6, 100))
+    draws[:3], draws[4] = np.floor(4 * draws[:3]), draws[3] + 0.2 * draws[4]  # ties, and a twin
+    n_found = 0
+    for observed in range(100):
+        tests = [null_of(np.delete(row, observed), row[observed]) for row in draws]
+        study = StudyNull(tests)
+        n_found += min(study.p_values(test, test[0].maxima[-1:])[0] for test in tests) <= 0.05
+    assert n_found == 5
+
+
 def test_a_huge_effect_survives_more_tests_than_the_draws_could_rank():
     draws = np.random.default_rng(0).exponential(size=(28, 99))
     tests = [null_of(row, 50 if number == 0 else 1) for number, row in enumerate(draws)]
