@@ -1,7 +1,7 @@
 """First-level maps for one participant, from images and a trial table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +78,7 @@ def fit_first_level(
     duration: float | None = None,
     confounds: ConfoundSource | Sequence[ConfoundSource] = None,
     software_filters: Mapping[str, Any] | None = None,
+    surfaces: Sequence[str | Path] | None = None,
     config: Config = (),
     n_cpus: int | None = None,
 ) -> FirstLevelResult:
@@ -91,9 +92,13 @@ def fit_first_level(
 
     Regional series are frames with a column for each region, or their files. They need no `mask`,
     and `software_filters` is their sidecar's `SoftwareFilters`. Their maps are pandas Series.
+    CIFTI series need no `mask`, but `surfaces`: the left and the right midthickness files.
     """
     settings = as_settings(config)
     sources = [open_series(image) for image in (bold if isinstance(bold, list | tuple) else [bold])]
+    if surfaces := surfaces or settings.first_level.surfaces:
+        on_meshes = sources[0].space.with_meshes(surfaces, is_standard=False)
+        sources[0] = replace(sources[0], space=on_meshes)
     sources = [sources[0].space.adopt(source) for source in sources]
     if confounds is None or isinstance(confounds, pd.DataFrame | str | Path):
         confounds = [confounds] * (len(sources) if confounds is None else 1)

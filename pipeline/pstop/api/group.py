@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,7 @@ def group_inference(
     variance_maps: Mapping[str, Source] | None = None,
     zero_is_missing: bool = True,
     space: str | None = None,
+    surfaces: Sequence[str | Path] | None = None,
     contrast: str = "map",
     **settings: Any,
 ) -> GroupResult:
@@ -78,6 +80,8 @@ def group_inference(
     Groups are in the order of `levels`, else of a categorical column's categories, else sorted.
     `settings` are further keys of `[group]`, such as `levels`, `correction` or `variances`.
     Peaks get labels if `space`, or else the mask and the file names, show MNI space.
+    CIFTI maps need no `mask`, and `surfaces` names their left and right midthickness in MNI space,
+    unless they lie where pstop wrote them.
     """
     keys: dict[str, Any] = {
         "voxel_p": voxel_p,
@@ -92,6 +96,7 @@ def group_inference(
         {contrast: maps},
         {contrast: variance_maps} if variance_maps else None,
         space=space,
+        surfaces=surfaces,
         zero_is_missing=zero_is_missing,
         refuses_blank=zero_is_missing,
     )

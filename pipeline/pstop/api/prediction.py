@@ -1,7 +1,8 @@
 """Outcome prediction, for a notebook."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -44,6 +45,7 @@ def predict_outcome(
     outcome: str,
     blocks: str | None = None,
     space: str | None = None,
+    surfaces: Sequence[str | Path] | None = None,
     n_cpus: int | None = None,
     **options: Any,
 ) -> PredictionResult:
@@ -54,6 +56,8 @@ def predict_outcome(
     family, whose people stay in one fold.
     `options` are the keys of [predict]: `categorical` and `model_based` say which contrasts are
     used. Regions get anatomical labels in an MNI `space`, which is otherwise told from the maps.
+    CIFTI maps need no `mask`, and `surfaces` names their left and right midthickness in MNI space,
+    unless they lie where pstop wrote them.
     """
     settings = validated(PredictSettings, {"outcome": outcome, **options})
     resources = available_resources(n_cpus)
@@ -62,7 +66,11 @@ def predict_outcome(
             f"`maps` has no contrast {absent[0]!r}. Give it as {{contrast: {{participant_id: "
             "image}}, or name the contrasts to use in `categorical` and `model_based`."
         )
-    given = GivenMaps({contrast: maps[contrast] for contrast in settings.contrasts}, space=space)
+    given = GivenMaps(
+        {contrast: maps[contrast] for contrast in settings.contrasts},
+        space=space,
+        surfaces=surfaces,
+    )
     people = people_of(participants, given.ids, GroupSettings(column="", blocks=blocks))
     clinical = code_clinical(people.listed.set_index("participant_id"), settings, "`participants`")
     elements = given.elements(mask)

@@ -75,12 +75,19 @@ class Writer:
     def write_json(self, path: Path, content: object) -> None:
         self.write_bytes(path, encode_json(content))
 
-    def write_table(self, path: Path, table: pd.DataFrame, columns: Mapping[str, str]) -> None:
+    def write_table(
+        self, path: Path, table: pd.DataFrame, columns: Mapping[str, str], *, describe: bool = True
+    ) -> None:
         """Write a TSV file, and a sidecar with the description in `columns` of each column."""
-        self.write_tables(path, [table], columns)
+        self.write_tables(path, [table], columns, describe=describe)
 
     def write_tables(
-        self, path: Path, parts: Iterable[pd.DataFrame], columns: Mapping[str, str]
+        self,
+        path: Path,
+        parts: Iterable[pd.DataFrame],
+        columns: Mapping[str, str],
+        *,
+        describe: bool = True,
     ) -> None:
         """The same for one or more parts with the same columns, of which one is held at a time."""
         sidecar: dict[str, dict[str, str]] = {}
@@ -95,7 +102,9 @@ class Writer:
                     yield _encode_rows(rows, sidecar, has_header=is_first)
 
         self._write_pieces(path, pieces())
-        self.write_json(path.with_suffix(".json"), sidecar)
+        # Only the sidecar tells a reader which text was escaped.
+        if describe or any(ESCAPE_KEY in facts for facts in sidecar.values()):
+            self.write_json(path.with_suffix(".json"), sidecar)
 
 
 def _encode_rows(

@@ -6,11 +6,11 @@ analyses index it by a mask or by flat positions, and never rely on its number o
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +43,17 @@ class Series:
     scaled: Callable[[Map], Map] = np.asarray
     require_whole: Callable[[], None] = lambda: None  # a quick search for truncation
     repetition_time: float | None = None  # in seconds, where the file itself states one
+    # Where a file keeps each element's series together, it is read that way: stored values as
+    # (elements, volumes) for ascending positions, and as (volumes, elements) for a few volumes.
+    read_elements: Callable[[Indices], Map] | None = None
+    read_volumes: Callable[[Sequence[int]], Map] | None = None
+
+
+@runtime_checkable
+class RowSmoother(Protocol):
+    """A smoother for series that have `read_elements`."""
+
+    def of_rows(self, places: Indices, read: Callable[[Indices], Map]) -> Singles: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +123,14 @@ class Space(ABC):
         return self.encode_map(values)
 
     @abstractmethod
+    def encode_stack(self, names: Sequence[str], maps: Iterable[Map], intent: Intent) -> bytes:
+        """The content of one file with several maps."""
+
+    @abstractmethod
+    def read_stack(self, path: Path, places: Sequence[int]) -> list[Map]:
+        """Some maps of such a file, counted from 0."""
+
+    @abstractmethod
     def as_image(self, values: Map) -> Any:
         """A map as the Python functions return it."""
 
@@ -123,6 +142,24 @@ class Space(ABC):
         if not inside.any():
             raise InputError(f"{what} is empty. Give one with positive values inside the brain.")
         return inside
+
+    # Meshes. A space that has none ignores them.
+
+    def with_meshes(self, files: Sequence[str | Path], *, is_standard: bool) -> "Space":
+        """With a left and a right surface: a template's in MNI space, or else one person's."""
+        return self
+
+    def require_meshes(self) -> None:
+        """Refuse meshes that are absent or do not fit."""
+        return
+
+    def pooled(self, members: Sequence["Space"]) -> "Space":
+        """The space of a group whose members have the same elements, on their average mesh."""
+        return self
+
+    def mesh_files(self, mask: Path, *, is_group: bool) -> dict[Path, bytes]:
+        """What to write beside a mask, so that `of_map` finds the meshes again."""
+        return {}
 
     # The first level
 
@@ -155,6 +192,14 @@ class Space(ABC):
     def sizes(self, mask: Flags) -> Floats:
         """What each element adds to the extent of a cluster, in units of `unit_volume`."""
         return np.ones(np.count_nonzero(mask))
+
+    def geometry_note(self) -> str:
+        """For the methods: what a reader cannot assume about clusters and positions."""
+        return ""
+
+    def cluster_facts(self, peaks: Indices, volumes: Floats) -> dict[str, Any]:
+        """Further columns for a table of clusters, from each one's peak and its microlitres."""
+        return {}
 
     @abstractmethod
     def neighbours(self, mask: Flags, connectivity: str) -> Neighbours: ...
@@ -246,7 +291,7 @@ def common_space(spaces: Mapping[str, Space]) -> Space:
     usual = usual_space(spaces)
     for what, space in spaces.items():
         usual.require_same(space, what)
-    return usual
+    return usual.pooled(list(spaces.values()))
 
 
 def members_by_label(labels: Map) -> dict[int, Indices]:

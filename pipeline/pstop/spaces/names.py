@@ -15,6 +15,12 @@ def atlas_of(space: str | None) -> str | None:
     return (space or "").replace(":", "_").partition("_atlas-")[2] or None
 
 
+def element_of(space: str | None) -> str:
+    if space == GRAYORDINATES:
+        return "grayordinate"
+    return "region" if atlas_of(space) else "voxel"
+
+
 def map_extension(space: str | None) -> str:
     if space == GRAYORDINATES:
         return ".dscalar.nii"

@@ -7,6 +7,7 @@ from pathlib import Path
 _NOT_BIDS = (
     "/analyses", "/export", "/figures", "/group", "/provenance.json", "log", "*.html",
     "/sub-*/**/*.json", "/sub-*/**/*.npy", "/sub-*/**/*.tsv", "*_statmap.*", "*.dscalar.nii",
+    "*_midthickness.gii",
 )  # fmt: skip
 
 

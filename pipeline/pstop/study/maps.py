@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -36,6 +37,7 @@ class GivenMaps:
         variances: Mapping[str, ByPerson] | None = None,
         *,
         space: str | None,
+        surfaces: Sequence[str | Path] | None = None,
         zero_is_missing: bool = True,
         refuses_blank: bool = False,
     ) -> None:
@@ -45,7 +47,7 @@ class GivenMaps:
         }
         self._zero_is_missing, self._refuses_blank = zero_is_missing, refuses_blank
         self.ids = sorted(set().union(*self._maps["effect"].values()))
-        self._space_name = space
+        self._space_name, self._surfaces = space, surfaces
 
     @cached_property
     def space(self) -> Space:
@@ -57,9 +59,10 @@ class GivenMaps:
         }
         if not sources:
             raise InputError("There are no maps. Give a dict from participant_id to a map.")
-        return common_space(
+        space = common_space(
             {what: space_of(s, self._space_name, what) for what, s in sources.items()}
         )
+        return space.with_meshes(self._surfaces, is_standard=True) if self._surfaces else space
 
     def ids_with(self, contrast: str) -> list[str]:
         return list(self._maps["effect"][contrast])

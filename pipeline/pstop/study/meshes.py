@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from pstop.spaces.names import is_cifti
 from pstop.study.names import list_names
 
 _MESH_DENSITIES = {"91k": "32k", "170k": "59k"}
@@ -12,6 +13,8 @@ def find_meshes(series: Path) -> tuple[Path, ...]:
 
     They are sought in the session's anat/, then in the participant's, then in other sessions'.
     """
+    if not is_cifti(series):
+        return ()
     own = series.parent.parent
     person = own.parent if own.name.startswith("ses-") else own
     sessions = [person / name for name in list_names(person) if name.startswith("ses-")]

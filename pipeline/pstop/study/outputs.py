@@ -71,6 +71,10 @@ class VisitOutputs:
         entities = f"contrast-{contrast}_stat-{stat}"
         return self.folder / f"{self.map_stem}_{entities}_statmap{map_extension(self.space)}"
 
+    def stack(self, stat: str) -> Path:
+        """All contrasts' maps in one file, in the order of the fit summary's `contrasts`."""
+        return self.folder / f"{self.map_stem}_stat-{stat}_statmap{map_extension(self.space)}"
+
 
 @dataclass(frozen=True)
 class Outputs:

@@ -79,6 +79,7 @@ class FitSummary(Summary):
     """A visit's first-level fit. With no contrasts there are no maps and no mask."""
 
     contrasts: tuple[str, ...] = ()
+    is_compact: bool = False  # the maps lie in one file for each statistic, in this order
     runs: tuple[RunSummary, ...] = ()
     duration: float | None = None
     residual_df: dict[str, int] = {}

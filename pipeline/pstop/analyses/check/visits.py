@@ -10,7 +10,7 @@ import pandas as pd
 
 from pstop.analyses.first_level.cost import Cost, estimate_cost
 from pstop.analyses.first_level.maths.design import Designs, RunFrame, build_designs, trial_duration
-from pstop.analyses.first_level.run_inputs import lacking_files, plan_fit
+from pstop.analyses.first_level.run_inputs import lacking_files, open_run, plan_fit
 from pstop.analyses.first_level.screen import acquired, read_marks
 from pstop.analyses.trials.step import prepare_trials
 from pstop.errors import InputError
@@ -64,7 +64,7 @@ def check_visit(
     has_images = any(run.bold for run in visit.runs)
     trials = _check_trials(study, visit, reader, found, learn=sketch_design or has_images)
     if study.space:
-        _check_images(visit, found)
+        _check_images(study, visit, found)
     if study.space and trials is not None and not found.problems:
         with found.collecting():
             _check_fit(study, visit, trials, found)
@@ -91,11 +91,12 @@ def _check_trials(
     return None
 
 
-def _check_images(visit: Visit, found: VisitFindings) -> None:
+def _check_images(study: Study, visit: Visit, found: VisitFindings) -> None:
     for run in visit.runs:
         if run.bold:
             with found.collecting():
-                series = open_series(run.bold)
+                series = open_run(study, run)
+                series.space.require_meshes()
                 found.space = found.space or series.space
                 series.require_whole()
         if run.bold and run.mask and kind_of(run.bold).needs_mask:

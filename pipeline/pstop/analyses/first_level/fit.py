@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from itertools import accumulate, count
 from pathlib import Path
@@ -13,19 +13,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pstop.analyses.first_level.cost import chunk_width, working_bytes
+from pstop.analyses.first_level.element_series import SmoothedOnDemand
 from pstop.analyses.first_level.maths.courses import N_STORED
 from pstop.analyses.first_level.maths.design import Designs
 from pstop.analyses.first_level.maths.glm import Glm
 from pstop.analyses.first_level.maths.screening import find_dead
-from pstop.analyses.first_level.screen import Sampling, Screen, Watcher, acquired, demeaned
-from pstop.analyses.first_level.series_store import SeriesStore, open_store
+from pstop.analyses.first_level.screen import (
+    Sampling,
+    Screen,
+    Watcher,
+    acquired,
+    demeaned,
+    require_finite,
+)
+from pstop.analyses.first_level.series_store import SeriesStore, SmoothedSeries, open_store
 from pstop.analyses.first_level.settings import FirstLevelSettings
 from pstop.common.arrays import Flags
 from pstop.common.progress import Progress, no_progress
 from pstop.common.resources import Resources
 from pstop.common.threads import worker_threads
-from pstop.errors import InputError
-from pstop.spaces.base import Indices, Series, Space
+from pstop.spaces.base import Indices, RowSmoother, Series, Space
 
 Extractor = Callable[[NDArray[Any]], NDArray[np.float32]]
 STATS = ("effect", "variance", "z")
@@ -59,7 +66,7 @@ class LoadedRuns:
     blocks: Indices  # the labels of the screens' blocks
     _first: Series
     _mask: Flags
-    _series: SeriesStore
+    _series: SmoothedSeries
     _shape: tuple[int, int]
     _prepared: tuple[Designs, Future[Glm]]
     _pool: ThreadPoolExecutor
@@ -123,13 +130,18 @@ def load_runs(
     ]
     shape = (n_volumes, len(sampling.elements) + len(spheres))
     spare_bytes = resources.mem_gb * 1e9 - working_bytes(*shape, resources.n_cpus)
-    with open_store(shape, spare_bytes, scratch) as series, worker_threads(resources) as pool:
+    series: SmoothedSeries
+    with ExitStack() as stores, worker_threads(resources) as pool:
         prepared = designs, pool.submit(Glm, designs.models, settings.noise)
-        done = count(1)
-        _read_series(
-            readers * resources.n_cpus, extract, series, pool,
-            lambda: progress("Reading", next(done), n_volumes),
-        )  # fmt: skip
+        if isinstance(smoother, RowSmoother):
+            series = SmoothedOnDemand(sources, smoother, len(sampling.elements), spheres)
+            list(pool.map(lambda reader: reader.watcher.see_all(), readers))
+        else:
+            series, done = stores.enter_context(open_store(shape, spare_bytes, scratch)), count(1)
+            _read_series(
+                readers * resources.n_cpus, extract, series, pool,
+                lambda: progress("Reading", next(done), n_volumes),
+            )  # fmt: skip
         screens = tuple(reader.watcher.screen() for reader in readers)
         readers.clear()  # and their samples
         yield LoadedRuns(
@@ -152,11 +164,7 @@ class _RunReader:
             index, volume = numbered
             with np.errstate(invalid="ignore", over="ignore"):
                 values = self._source.scaled(extract(volume))
-            if not np.isfinite(values).all():
-                raise InputError(
-                    f"{self._source.name}: volume {index + 1} has NaN or infinite values inside "
-                    "the brain mask. Preprocess the run again, or list it under exclude.runs."
-                )
+            require_finite(self._source, values[None], index)
             series[self._first_row + index] = values
             self.watcher.see(index, volume, values)
             tick()
@@ -190,7 +198,7 @@ def _read_series(
             reader.close()
 
 
-def _sample(series: SeriesStore, n_voxels: int) -> NDArray[np.float32]:
+def _sample(series: SmoothedSeries, n_voxels: int) -> NDArray[np.float32]:
     """Up to 2,048 voxels, in stretches from all over the mask."""
     starts = range(0, n_voxels, max(128, -(-n_voxels // 16)))
     return np.hstack([series[:, start : min(start + 128, n_voxels)] for start in starts])
@@ -198,7 +206,7 @@ def _sample(series: SeriesStore, n_voxels: int) -> NDArray[np.float32]:
 
 def _fit_chunks(
     glm: Glm,
-    series: SeriesStore,
+    series: SmoothedSeries,
     shape: tuple[int, int],
     courses: NDArray[np.floating],
     pool: ThreadPoolExecutor,

@@ -14,7 +14,9 @@ from pstop.analyses.first_level.screen import Screen
 from pstop.common.arrays import Flags, Floats
 from pstop.errors import InputError
 from pstop.spaces.base import Series
+from pstop.spaces.grayordinates.surfaces import HOW_TO_GET_MESHES
 from pstop.spaces.kinds import kind_of, open_series, space_of
+from pstop.spaces.names import is_cifti
 from pstop.study.confounds import Confounds, drift_regressors, read_confounds
 from pstop.study.copies import copied_runs
 from pstop.study.filters import FILTER_NOTE, read_filter
@@ -203,7 +205,7 @@ def _read_run(study: Study, run: Run, bold: Path, onsets: Floats) -> ScannedRun:
     kind = kind_of(bold)
     if lacking := lacking_files(run):
         raise InputError(lacking[0])
-    series, timing = open_series(bold), read_timing(run)
+    series, timing = open_run(study, run), read_timing(run)
     step = timing.repetition_time
     if not study.settings.first_level.trust_sidecars:
         require_one_repetition_time(run, step, series.repetition_time)
@@ -225,6 +227,16 @@ def _read_run(study: Study, run: Run, bold: Path, onsets: Floats) -> ScannedRun:
     if fitted_frame.filtering and not filter_:
         notes += (denoised.UNRECORDED_FILTER,)
     return ScannedRun(series, None, confounds, frame, fitted_frame, notes, n_idle)
+
+
+def open_run(study: Study, run: Run) -> Series:
+    """Its series, on the meshes that the settings name or else on the participant's own."""
+    series, named = open_series(run.bold), study.settings.first_level.surfaces
+    if files := named or run.meshes:
+        return replace(series, space=series.space.with_meshes(files, is_standard=bool(named)))
+    if run.bold and is_cifti(run.bold):
+        raise InputError(f"{run.bold} has no meshes among the derivatives. {HOW_TO_GET_MESHES}")
+    return series
 
 
 def lacking_files(run: Run) -> list[str]:

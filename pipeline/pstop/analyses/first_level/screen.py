@@ -43,6 +43,16 @@ class Sampling:
         self._by_block = places[np.argsort(labels, kind="stable")]
         self.blocks, self._starts = np.unique(np.sort(labels), return_index=True)
 
+    def row_sums(self, source: Series) -> Floats:
+        """The blocks' sums as (volumes, blocks). Blocks are too large for smoothing to matter."""
+        from scipy.sparse import csr_array  # slow to import
+
+        assert source.read_elements
+        members = self.elements[self._by_block]
+        labels = np.searchsorted(self._starts, np.argsort(members), "right") - 1
+        ones = csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))))
+        return np.asarray(ones @ source.scaled(source.read_elements(np.sort(members))), float).T
+
     def block_sums(self, smoothed: Singles) -> Singles:
         return np.add.reduceat(smoothed.take(self._by_block), self._starts)
 
@@ -68,6 +78,18 @@ class Watcher:
             self._opening[index] = flat.take(self._landmarks)
         if index in self._anchors:
             self._anchors[index] = flat.take(self._sampling.elements)
+
+    def see_all(self) -> None:
+        """For a run whose file keeps each element's series together."""
+        source, sampling = self._source, self._sampling
+        assert source.read_elements and source.read_volumes
+        self._probes[:] = source.read_elements(sampling.probes).T
+        require_finite(source, self._probes)
+        self._blocks[:] = sampling.row_sums(source)
+        volumes = source.read_volumes([*range(len(self._opening)), *self._anchors])
+        self._opening[:] = volumes[: len(self._opening), self._landmarks]
+        anchors = volumes[len(self._opening) :, sampling.elements]
+        self._anchors = dict(zip(self._anchors, anchors, strict=True))
 
     def screen(self) -> Screen:
         source, has_baseline = self._source, self._source.space.has_baseline
@@ -106,6 +128,16 @@ def acquired(source: Series, brain: Flags) -> Flags:
     if space.has_baseline and (volume.T[mask.T] < 0).mean() > _MAX_NEGATIVE:
         raise demeaned(source)
     return mask
+
+
+def require_finite(source: Series, volumes: Singles, first: int = 0) -> None:
+    """Of (volumes, elements) inside the mask, from the volume `first` on."""
+    if not np.isfinite(volumes).all():
+        volume = first + np.isfinite(volumes).all(axis=1).argmin()
+        raise InputError(
+            f"{source.name}: volume {volume + 1} has NaN or infinite values inside the brain mask. "
+            "Preprocess the run again, or list it under exclude.runs."
+        )
 
 
 def demeaned(source: Series) -> InputError:

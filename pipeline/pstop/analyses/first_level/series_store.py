@@ -11,12 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class SeriesStore(Protocol):
-    """A (volumes, voxels) array that is written by volume and read by ranges of voxels."""
-
-    def __setitem__(self, volume: int, values: NDArray[np.float32], /) -> None: ...
+class SmoothedSeries(Protocol):
+    """A (volumes, voxels) array that is read by ranges of voxels."""
 
     def __getitem__(self, index: tuple[slice, slice], /) -> NDArray[np.float32]: ...
+
+
+class SeriesStore(SmoothedSeries, Protocol):
+    """One that is written by volume."""
+
+    def __setitem__(self, volume: int, values: NDArray[np.float32], /) -> None: ...
 
 
 @contextmanager

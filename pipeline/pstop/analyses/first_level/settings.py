@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from pstop.common.section import Section
+from pstop.common.section import Section, SettingsPath
 from pstop.common.vocabulary import CONTRASTS, as_label
 
 MAX_DURATION = 10.0
@@ -17,6 +17,7 @@ class FirstLevelSettings(Section):
 
     duration: Annotated[float, Field(ge=0, le=MAX_DURATION)] | None = None
     smoothing_fwhm: Annotated[float, Field(ge=0, le=30)] = 4
+    surfaces: tuple[SettingsPath, SettingsPath] | None = None
     hrf_basis: tuple[Literal["time", "dispersion", "undershoot"], ...] | None = None
     noise: Literal["arma", "ols"] = "arma"
     design: Literal["default", "papers"] = "default"
@@ -24,6 +25,7 @@ class FirstLevelSettings(Section):
     min_trials: Annotated[int, Field(ge=1)] = 5
     modulators: tuple[str, ...] = ()
     contrasts: dict[ContrastName, dict[str, float]] = {}  # noqa: RUF012 (pydantic copies it)
+    compact: bool = False
 
     @property
     def derivatives(self) -> tuple[str, ...]:

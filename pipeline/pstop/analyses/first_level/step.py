@@ -1,7 +1,9 @@
 """The participant step: designs, their diagnostics, and first-level maps."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -20,12 +22,13 @@ from pstop.analyses.first_level.run_inputs import (
 from pstop.analyses.first_level.stored import encode_courses, encode_lags, encode_leaks
 from pstop.common.results import read_result
 from pstop.common.threads import worker_threads
-from pstop.common.writer import Writer
 from pstop.spaces.intents import BY_STAT
 from pstop.study.job import Job
 from pstop.study.outputs import VisitOutputs
 from pstop.study.study import Visit
 from pstop.study.summaries import Exclusion, FitSummary, NoiseSummary, TrialsSummary
+
+TableWriter = Callable[[Path, pd.DataFrame, Mapping[str, str]], None]
 
 _VOLUME_COLUMNS = {
     "run": "The run's label",
@@ -52,8 +55,9 @@ def fit_participant(job: Job, visit: Visit) -> None:
     else:
         plan = plan_fit(job.study, visit, read_result(outputs.trials), events.median_duration)
         plan, maps = _fit_and_write(job, plan, outputs)
-        _write_tables(job.writer, plan, outputs)
-        summary = _summarise(plan, maps)
+        is_compact = job.study.settings.first_level.compact
+        _write_tables(partial(job.writer.write_table, describe=not is_compact), plan, outputs)
+        summary = _summarise(plan, maps).model_copy(update={"is_compact": is_compact})
     job.writer.write_json(outputs.fit_summary, summary.model_dump(mode="json"))
 
 
@@ -81,11 +85,11 @@ def _fit_and_write(job: Job, plan: FitPlan, outputs: VisitOutputs) -> tuple[FitP
     return plan, maps
 
 
-def _write_tables(writer: Writer, plan: FitPlan, outputs: VisitOutputs) -> None:
+def _write_tables(write: TableWriter, plan: FitPlan, outputs: VisitOutputs) -> None:
     if scanned := (*plan.runs, *plan.rejected):
-        writer.write_table(outputs.motion, _motion_table(scanned), _VOLUME_COLUMNS)
+        write(outputs.motion, _motion_table(scanned), _VOLUME_COLUMNS)
     if plan.designs:
-        _write_designs(writer, plan.designs, outputs)
+        _write_designs(write, plan.designs, outputs)
 
 
 def _write_maps(job: Job, maps: Maps, outputs: VisitOutputs) -> None:
@@ -93,13 +97,23 @@ def _write_maps(job: Job, maps: Maps, outputs: VisitOutputs) -> None:
         content = maps.space.encode_statistic(maps.map(*names), BY_STAT[names[1]])
         job.writer.write_bytes(outputs.statmap(*names), content)
 
+    def write_stack(stat: str) -> None:
+        stack = (maps.map(contrast, stat) for contrast in maps.contrasts)
+        content = maps.space.encode_stack(maps.contrasts, stack, BY_STAT[stat])
+        job.writer.write_bytes(outputs.stack(stat), content)
+
     with worker_threads(job.resources) as pool:
-        list(pool.map(write, product(maps.contrasts, STATS)))
+        if job.study.settings.first_level.compact:
+            list(pool.map(write_stack, STATS))
+        else:
+            list(pool.map(write, product(maps.contrasts, STATS)))
+    for path, content in maps.space.mesh_files(outputs.mask, is_group=False).items():
+        job.writer.write_bytes(path, content)
     job.writer.write_bytes(outputs.mask, maps.space.encode_map(maps.mask))
     job.writer.write_bytes(outputs.courses, encode_courses(maps.courses))
 
 
-def _write_designs(writer: Writer, designs: Designs, outputs: VisitOutputs) -> None:
+def _write_designs(write: TableWriter, designs: Designs, outputs: VisitOutputs) -> None:
     for design in designs.models:
         table = design.to_frame()
         meanings = (
@@ -107,8 +121,8 @@ def _write_designs(writer: Writer, designs: Designs, outputs: VisitOutputs) -> N
             | dict.fromkeys(design.regressors, "A task regressor, shared by all runs")
             | _VOLUME_COLUMNS
         )
-        writer.write_table(outputs.design(design.name), table, meanings)
-    writer.write_table(outputs.collinearity, designs.collinearity(), _COLLINEARITY_COLUMNS)
+        write(outputs.design(design.name), table, meanings)
+    write(outputs.collinearity, designs.collinearity(), _COLLINEARITY_COLUMNS)
 
 
 def _motion_table(runs: tuple[ScannedRun, ...]) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from pstop.analyses.first_level.maths.design import Designs
 from pstop.analyses.first_level.maths.lags import OFFSETS, lag_scores
 from pstop.analyses.first_level.maths.leaks import largest_leak
 from pstop.common.arrays import Floats
-from pstop.spaces.base import Indices, Space
+from pstop.spaces.base import Indices, Series, Space
 from pstop.study.outputs import VisitOutputs
 from pstop.study.summaries import FitSummary
 
@@ -44,8 +44,8 @@ def mean_courses(outputs: VisitOutputs, space: Space, regions: Sequence[Indices]
     mask = own.read_map(outputs.mask) > 0
     numbers = np.zeros(own.shape, np.float32)
     numbers.T[mask.T] = np.arange(1, mask.sum() + 1)
-    # Reading it as a map puts the participant's elements in the order of the group's.
-    rows = np.nan_to_num(space.read_map(own.as_image(numbers))).ravel()
+    own_series = Series(str(outputs.mask), own, 1, lambda: iter([numbers]))
+    rows = next(space.adopt(own_series).volumes()).ravel()  # in the order of the group's elements
     stored = np.load(outputs.courses, mmap_mode="r")
     means = np.full((len(regions), N_STORED), np.nan)
     for mean, members in zip(means, regions, strict=True):

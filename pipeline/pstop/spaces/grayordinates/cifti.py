@@ -46,12 +46,17 @@ class CiftiFile:
     path: Path
     layout: Layout
     n_columns: int
-    is_series: bool
+    step: float | None  # of a series, in seconds; None for maps
     label_names: dict[int, str]
     dtype: np.dtype[Any]
     slope: float
     intercept: float
     offset: int
+
+    @property
+    def repetition_time(self) -> float | None:
+        """Programs that do not know it write a step of 1."""
+        return self.step if self.step and self.step != 1 else None
 
     def scaled(self, stored: NDArray[Any]) -> NDArray[Any]:
         is_plain = self.slope == 1 and self.intercept == 0
@@ -119,12 +124,12 @@ def open_cifti(path: Path) -> CiftiFile:
                 f"{path} has {shape[4]:,} volumes of {shape[5]:,} grayordinates; pstop reads up "
                 f"to {MAX_VOLUMES:,} of {MAX_GRAYORDINATES:,}. Check its header, or resample it."
             )
-        layout, is_series, label_names = _parse(_read_xml(file, header))
+        layout, step, label_names = _parse(_read_xml(file, header))
         if len(layout) != shape[5]:
             raise ValueError(f"it lists {len(layout)} grayordinates, and holds {shape[5]}")
     slope, intercept = header.get_slope_inter()
     storage = header.get_data_dtype(), slope or 1.0, intercept or 0.0, header.get_data_offset()
-    return CiftiFile(path, layout, shape[4], is_series, label_names, *storage)
+    return CiftiFile(path, layout, shape[4], step, label_names, *storage)
 
 
 def layout_of_image(image: Any, what: str) -> Layout:
@@ -191,14 +196,16 @@ def _read_xml(file: BufferedReader, header: Nifti2Header) -> bytes:
 
 
 @lru_cache(maxsize=8)
-def _parse(xml: bytes) -> tuple[Layout, bool, dict[int, str]]:
+def _parse(xml: bytes) -> tuple[Layout, float | None, dict[int, str]]:
     maps = ElementTree.fromstring(xml).iter("MatrixIndicesMap")
     axes = {each.attrib["AppliesToMatrixDimension"]: each for each in maps}
     if "0" not in axes or "1" not in axes:
         raise ValueError("it is neither a series nor a set of maps")
     names = {int(each.attrib["Key"]): each.text or "" for each in axes["0"].iter("Label")}
-    is_series = axes["0"].get("IndicesMapToDataType") == "CIFTI_INDEX_TYPE_SERIES"
-    return _parse_layout(ElementTree.tostring(axes["1"])), is_series, names
+    step = None
+    if stated := axes["0"].get("SeriesStep"):
+        step = float(stated) * 10.0 ** int(axes["0"].get("SeriesExponent", "0"))
+    return _parse_layout(ElementTree.tostring(axes["1"])), step, names
 
 
 @lru_cache(maxsize=4)

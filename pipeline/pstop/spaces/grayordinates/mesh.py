@@ -1,7 +1,7 @@
 """A hemisphere's cortex as a mesh of triangles, and its GIFTI files."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -76,7 +76,8 @@ def read_mesh(path: Path, side: str, n_vertices: int | None = None) -> Mesh:
     require_content(path)
     try:
         image = GiftiImage.from_filename(path)
-        (points,), (triangles,) = map(image.get_arrays_from_intent, ("pointset", "triangle"))
+        pairs = zip(*map(image.get_arrays_from_intent, ("pointset", "triangle")), strict=True)
+        points, triangles = max(pairs, key=lambda pair: _SIDES[side] in pair[0].meta.values())
         is_whole = triangles.data.min() >= 0 and triangles.data.max() < len(points.data)
         if not (is_whole and np.isfinite(points.data).all()):
             raise ValueError("some of its vertices are missing")
@@ -105,23 +106,22 @@ def read_mesh(path: Path, side: str, n_vertices: int | None = None) -> Mesh:
     return Mesh(points.data.astype(float), triangles.data.astype(np.int32), is_standard)
 
 
-def encode_mesh(mesh: Mesh, side: str) -> bytes:
-    """The content of a `.surf.gii` file."""
+def encode_meshes(meshes: Mapping[str, Mesh]) -> bytes:
+    """The content of a GIFTI file. With one hemisphere, viewers open it as a `.surf.gii`."""
+    arrays = [array for side, mesh in meshes.items() for array in _as_arrays(mesh, side)]
+    return bytes(GiftiImage(darrays=arrays).to_xml())
+
+
+def _as_arrays(mesh: Mesh, side: str) -> list[GiftiDataArray]:
     code = _MNI if mesh.is_standard else _UNKNOWN
     meta = GiftiMetaData(
         AnatomicalStructurePrimary=_SIDES[side],
         AnatomicalStructureSecondary="MidThickness",
         GeometricType="Anatomical",
     )
-    # Coordinates hardly shrink, and compressing would take a tenth of a fit's time.
-    arrays = [
-        GiftiDataArray(
-            mesh.points.astype(np.float32),
-            "pointset",
-            encoding="B64BIN",
-            coordsys=GiftiCoordSystem(code, code, np.eye(4)),
-            meta=meta,
-        ),
+    points, system = mesh.points.astype(np.float32), GiftiCoordSystem(code, code, np.eye(4))
+    return [
+        # Coordinates hardly shrink, so they are not worth the time to compress.
+        GiftiDataArray(points, "pointset", encoding="B64BIN", coordsys=system, meta=meta),
         GiftiDataArray(mesh.triangles, "triangle", encoding="B64BIN"),
     ]
-    return bytes(GiftiImage(darrays=arrays).to_xml())

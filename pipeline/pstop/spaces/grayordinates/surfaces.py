@@ -12,7 +12,7 @@ from pstop.errors import InputError
 from pstop.spaces.grayordinates.layout import HEMISPHERES, Layout
 from pstop.spaces.grayordinates.mesh import Mesh, mean_mesh, read_mesh
 
-_MAX_AVERAGED = 32  # more people move the mean by under a millimetre, and each takes time to read
+MAX_AVERAGED = 32  # people's meshes, since each takes time to read
 HOW_TO_GET_MESHES = (
     "Copy anat/*_space-fsLR_*midthickness.surf.gii from fMRIPrep's output, or name a left and a "
     "right midthickness surface in MNI space under first_level.surfaces (`surfaces` in Python), "
@@ -32,7 +32,9 @@ class Surfaces:
 
     @classmethod
     def beside(cls, layout: Layout, image: Path) -> "Surfaces":
-        return cls(layout, (tuple(mesh_path(image, side) for side in "LR"),))
+        """Those that pstop wrote beside a participant's map, or beside a group's."""
+        sides = (None, None) if image.name.startswith("sub-") else "LR"
+        return cls(layout, (tuple(mesh_path(image, side) for side in sides),))
 
     @classmethod
     def pooled(cls, members: Sequence["Surfaces"]) -> "Surfaces":
@@ -66,11 +68,12 @@ class Surfaces:
         present = [pair for pair in self.files if any(p.exists() or p.is_symlink() for p in pair)]
         if not present:
             raise InputError(f"These grayordinates need their meshes. {HOW_TO_GET_MESHES}")
-        places = np.linspace(0, len(present) - 1, min(len(present), _MAX_AVERAGED))
+        places = np.linspace(0, len(present) - 1, min(len(present), MAX_AVERAGED))
         return [present[round(place)] for place in places]
 
 
-def mesh_path(image: Path, side: str) -> Path:
+def mesh_path(image: Path, side: str | None = None) -> Path:
     """Where pstop keeps a mesh beside one of its own maps."""
     stem = re.sub(r"(_space-[^_]+)_.*", r"\1", image.name.partition(".")[0])
-    return image.with_name(f"{stem}_hemi-{side}_midthickness.surf.gii")
+    end = f"hemi-{side}_midthickness.surf.gii" if side else "midthickness.gii"
+    return image.with_name(f"{stem}_{end}")

@@ -3,11 +3,13 @@
 import csv
 import io
 from collections import Counter
+from collections.abc import Mapping
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pstop.common.arrays import Floats
 from pstop.common.files import require_content
@@ -18,7 +20,6 @@ from pstop.errors import InputError
 MAX_REGIONS = 2000
 MAX_VOLUMES = 5000
 _MAX_TITLE_ROWS = 30
-_MAP_COLUMNS = ["roi", "value"]
 
 Named = tuple[tuple[str, ...], Floats]  # the regions, and values with regions on the last axis
 
@@ -49,22 +50,31 @@ def read_series(source: Any, what: str) -> Named:
 def read_map(source: Any, what: str) -> Named:
     if not isinstance(source, str | Path):
         return _from_pandas(source, what, n_axes=1)
-    require_content(Path(source))
+    names, values = read_maps(Path(source), what)
+    if len(values) > 1:
+        raise InputError(f"{what} holds {len(values)} maps. Give columns roi and value alone.")
+    return names, values[0]
+
+
+def read_maps(path: Path, what: str) -> Named:
+    """Values as (maps, regions), from a column `roi` and a column for each map."""
+    require_content(path)
     try:
-        with Path(source).open(encoding="utf-8", newline="") as file:
+        with path.open(encoding="utf-8", newline="") as file:
             header, *rows = csv.reader(file, delimiter="\t")
-        if header == _MAP_COLUMNS and rows:
-            names = tuple(unescaped(name) for name, _ in rows)
-            return names, np.array([float(value) for _, value in rows])
+        if header[:1] == ["roi"] and rows and all(len(row) == len(header) > 1 for row in rows):
+            names = tuple(unescaped(row[0]) for row in rows)
+            return names, np.array([row[1:] for row in rows], float).T
     except (OSError, ValueError, csv.Error):
         pass
     raise InputError(f"{what} is not a map of regions, with columns roi and value. Make it again.")
 
 
-def encode_map(names: tuple[str, ...], values: Floats) -> bytes:
+def encode_maps(names: tuple[str, ...], maps: Mapping[str, NDArray[Any]]) -> bytes:
     text = io.StringIO()
-    rows = zip(map(escaped, names), map("{:z.9g}".format, values.tolist()), strict=True)
-    csv.writer(text, delimiter="\t", lineterminator="\n").writerows([_MAP_COLUMNS, *rows])
+    columns = (map("{:z.9g}".format, values.astype(float).tolist()) for values in maps.values())
+    rows = zip(map(escaped, names), *columns, strict=True)
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows([["roi", *maps], *rows])
     return text.getvalue().encode()
 
 

@@ -1,6 +1,6 @@
 """The space of regional series."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
@@ -12,6 +12,7 @@ from pstop.analyses.rois.settings import RoiSettings
 from pstop.common.arrays import Flags, Floats, Singles
 from pstop.errors import InputError
 from pstop.spaces.base import Indices, Map, Neighbours, Roi, Series, Source, Space
+from pstop.spaces.intents import Intent
 from pstop.spaces.regions import files
 
 
@@ -76,7 +77,15 @@ class Regions(Space):
         return values[self._places_in(names)].astype(np.float32)
 
     def encode_map(self, values: Map) -> bytes:
-        return files.encode_map(self.names, values.astype(float))
+        return files.encode_maps(self.names, {"value": values})
+
+    def encode_stack(self, names: Sequence[str], maps: Iterable[Map], intent: Intent) -> bytes:
+        return files.encode_maps(self.names, dict(zip(names, maps, strict=True)))
+
+    def read_stack(self, path: Path, places: Sequence[int]) -> list[Map]:
+        names, values = files.read_maps(path, str(path))
+        self.require_same(Regions(names), str(path))
+        return list(values[np.ix_(places, self._places_in(names))].astype(np.float32))
 
     def as_image(self, values: Map) -> "pd.Series[Any]":
         return pd.Series(values, pd.Index(self.names, name="roi"))

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from pstop.common.files import require_content
 from pstop.errors import InputError
 from pstop.spaces.intents import NONE, Intent
+from pstop.spaces.names import is_cifti
 
 MAX_VOXELS = 100_000_000  # a whole head at 0.5 mm has 69 million
 MAX_VOLUMES = 20_000
@@ -76,6 +77,11 @@ class Header:
 
 
 def read_header(path: Path) -> Header:
+    if is_cifti(path):
+        raise InputError(
+            f"{path} is a CIFTI file, and the data lie on a voxel grid. Give a NIfTI image, or "
+            "analyse the CIFTI series with --space fsLR."
+        )
     with _opened(path) as file:
         return _parse_header(file, path)
 

@@ -1,8 +1,9 @@
 """The space of NIfTI images."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -101,6 +102,16 @@ class Volume(Space):
 
     def encode_statistic(self, values: Map, intent: Intent) -> bytes:
         return nifti.encode_image(values, self.grid, self._xform, intent)
+
+    def encode_stack(self, names: Sequence[str], maps: Iterable[Map], intent: Intent) -> bytes:
+        stack = np.array([values.T for values in maps]).T
+        return nifti.encode_image(stack, self.grid, self._xform, intent)
+
+    def read_stack(self, path: Path, places: Sequence[int]) -> list[Map]:
+        self.require_same(Volume(nifti.read_header(path).grid), str(path))
+        volumes = enumerate(islice(nifti.stream_volumes(path), max(places) + 1))
+        found = {place: values for place, values in volumes if place in places}
+        return [found[place] for place in places]
 
     def as_image(self, values: Map) -> Nifti1Image:
         image = Nifti1Image(values, self.grid.affine)

@@ -7,6 +7,8 @@ from pathlib import Path
 from pstop.common.writer import Writer
 from pstop.config.load import load_settings
 from pstop.errors import InputError
+from pstop.spaces.names import GRAYORDINATES, is_cifti
+from pstop.study.meshes import find_meshes
 from pstop.study.names import parse_name
 from pstop.study.study import Run, Study, Visit
 from pstop.study.summaries import TrialsSummary
@@ -59,8 +61,12 @@ def study_of_images(
         Path(image).with_name(Path(image).name.partition(".")[0] + ".json") for image in images
     )
     runs = [
-        Run(label, sidecars=(sidecar,) if sidecar.exists() else ())
-        for label, sidecar in zip(labels, sidecars, strict=True)
+        Run(
+            label,
+            sidecars=(sidecar,) if sidecar.exists() else (),
+            meshes=find_meshes(Path(image).absolute()),
+        )
+        for label, sidecar, image in zip(labels, sidecars, images, strict=True)
     ]
     study, visit = _study(folder, trials, _space_of([*images, *masks]), config, runs)
     outputs, writer = study.outputs_of(visit), Writer()
@@ -107,6 +113,8 @@ def _study(
 
 def _space_of(files: Sequence[str]) -> str:
     """A lab's own node may have added to the names, so they need not be fMRIPrep's."""
+    if is_cifti(files[0]):
+        return GRAYORDINATES
     space = next(filter(None, (_entities(file).get("space") for file in files)), "unnamed")
     first = parse_name(Path(), Path(files[0]).name)
     atlas = first and first.entities.get("atlas")

@@ -1,6 +1,7 @@
 """A participant's quality page. It uses no plotting library, so that a thousand take seconds."""
 
 import os
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,10 @@ from pstop.report.figures import Picture, encode_pixels
 from pstop.report.page import render
 from pstop.report.sources import SCOPES, ReportData, VisitRecord
 from pstop.report.text import contrast_title, number
+from pstop.spaces.base import Space
 from pstop.spaces.kinds import space_of
-from pstop.spaces.names import atlas_of
+from pstop.spaces.names import GRAYORDINATES, element_of
+from pstop.study.statmaps import read_statmaps
 
 _Z_THRESHOLD, _Z_LIMIT = 2.3, 6
 _MAX_DESIGN_WIDTH = 2000  # pixels
@@ -69,18 +72,27 @@ class QualityPages:
         if fit and fit.noise:
             facts["Residual SD"] = f"{fit.noise.sd:.2f}%"
         if fit and fit.n_voxels:
-            facts["Regions" if atlas_of(sample.study.space) else "Voxels"] = number(fit.n_voxels, 0)
+            facts[f"{element_of(sample.study.space).capitalize()}s"] = number(fit.n_voxels, 0)
         return facts
+
+    @cached_property
+    def _group_space(self) -> Space | None:
+        """Everyone is drawn on the group's mesh, since inflating their own would be slow."""
+        study = self._sample.study
+        mask = study.outputs.image("mask")
+        return space_of(mask) if study.space == GRAYORDINATES and mask.exists() else None
 
     def _brain(self, record: VisitRecord) -> dict[str, object] | None:
         assert record.fit is not None
         space = space_of(record.outputs.mask, self._sample.study.space)
+        if self._group_space and str(self._group_space) == str(space):
+            space = self._group_space
         painter = space.painter(space.read_map(record.outputs.mask) > 0)
         if painter is None:
             return None
         # The response to go trials is the one that every usable scan should show.
         contrast = record.fit.contrasts[0]
-        z = space.read_map(record.outputs.statmap(contrast, "z"))
+        (z,) = read_statmaps(record.outputs, record.fit, space, [contrast], "z")
         view = painter.overview(z, _Z_THRESHOLD, _Z_LIMIT)
         return {
             "picture": encode_pixels(view.pixels),

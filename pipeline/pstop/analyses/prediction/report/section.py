@@ -9,7 +9,7 @@ from pstop.analyses.prediction.outputs import PredictionSummary, Procedure, pred
 from pstop.analyses.prediction.report.text import REFERENCES, SET_NAMES, state_methods
 from pstop.common.results import read_result
 from pstop.report.blocks import Block, Paragraph, Plot, Section, Table
-from pstop.spaces.names import atlas_of
+from pstop.spaces.names import element_of
 from pstop.study.study import Study
 
 _MAX_DRAWN = 6
@@ -42,7 +42,7 @@ def prediction_section(study: Study) -> Section | None:
     ]
     if summary.settings.half_split:
         blocks += [Paragraph(_HALF_SPLIT), *_procedure_blocks(study, "half_split", summary.case)]
-    methods = state_methods(summary.settings, is_regional=bool(atlas_of(study.space)))
+    methods = state_methods(summary.settings, element_of(study.space))
     return Section("Outcome prediction", tuple(blocks), summary.findings, methods, REFERENCES)
 
 

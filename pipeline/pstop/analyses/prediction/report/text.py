@@ -36,8 +36,8 @@ def state_findings(performance: pd.DataFrame, outcome: str, case: str) -> tuple[
     return tuple(sentences)
 
 
-def state_methods(settings: PredictSettings, *, is_regional: bool = False) -> tuple[str, ...]:
-    element = "region" if is_regional else "voxel"
+def state_methods(settings: PredictSettings, element: str = "voxel") -> tuple[str, ...]:
+    is_regional = element == "region"
     found = "Regions" if is_regional else f"Clusters of at least {settings.min_cluster_ul:g} µl"
     covariates = f" and on {', '.join(settings.covariates)}" if settings.covariates else ""
     repeats = f", repeated {settings.repeats} times" if settings.repeats > 1 else ""
