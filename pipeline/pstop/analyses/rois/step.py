@@ -204,7 +204,7 @@ def _behaviour(study: Study, measures: Sequence[str]) -> pd.DataFrame:
     path = study.outputs.table("behavior")
     if not path.exists():
         return pd.DataFrame()
-    return read_result(path).set_index("participant_id").filter(measures).astype(float)
+    return read_result(path).set_index("participant_id").filter(list(measures)).astype(float)
 
 
 def _info(region: Roi) -> RoiInfo:
