@@ -159,6 +159,6 @@ def test_provenance_names_every_library_that_computes(study):
         "cycler", "jinja2", "joblib", "lazy-loader", "markupsafe", "nipype", "pillow", "psutil",
         "pydantic", "rich", "threadpoolctl",
     }  # fmt: skip
-    only_for_prediction = {"scikit-learn"}
+    unused_here = {"scikit-learn", "statsmodels"}  # for prediction, and for FDR
     versions = json.loads((study / "out" / "provenance.json").read_text())["versions"]
-    assert names - plumbing - only_for_prediction - set(versions) == set()
+    assert names - plumbing - unused_here - set(versions) == set()
