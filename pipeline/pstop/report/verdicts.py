@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from pstop.report.groups import group_labels
 from pstop.report.text import MISSING, number
 from pstop.study.study import Study
 
@@ -42,8 +43,9 @@ def state_verdicts(row: Row) -> str:
         text = f" A response of another shape would leave at most {bound}."
     signature = row.get("signature")
     if signature in _SIGNATURE_NAMES:
-        where = f" in {row['signature_groups']}" if pd.notna(row.get("signature_groups")) else ""
-        text += f" The signature of {signature_name(signature)} holds{where}."
+        where = f" in {_groups(row)}" if pd.notna(row.get("signature_groups")) else ""
+        place = " within the cluster" if pd.notna(row.get("volume_ul")) else ""
+        text += f" The signature of {signature_name(signature)} holds{place}{where}."
     elif signature == "none":
         text += " The full signature does not hold, so adaptation to stop signals would fit too."
     return text
@@ -55,8 +57,12 @@ def verdict_cells(row: Row) -> dict[str, str]:
     if pd.notna(row.get("leak_bound")):
         bound = number(row["leak_bound"]) + ("" if is_headline(row) else " (within)")
     if pd.notna(row.get("signature_groups")):
-        signature = f"{signature} ({row['signature_groups']})"
+        signature = f"{signature} ({_groups(row)})"
     return {"Without learning": bound, "Signature": MISSING if pd.isna(signature) else signature}
+
+
+def _groups(row: Row) -> str:
+    return ", ".join(group_labels(row["signature_groups"].split(", ")))
 
 
 def model_caveat(study: Study) -> str | None:

@@ -74,5 +74,5 @@ def _tests(space: Space, *, has_courses: bool) -> Iterator[str]:
     if space.is_continuous:
         yield (
             "Signature maps were the overlap of the parts' maps, each corrected by permutation, "
-            "with the error rate shared among the groups."
+            "with the error rate shared among the groups, and between maps and regions."
         )

@@ -35,10 +35,11 @@ COLUMNS = {
     "y": "The peak's back-front position in mm",
     "z": "The peak's bottom-top position in mm",
     "peak_z": "The smallest |z| of the signature's parts, where that is largest",
-    "p_fwe": "The largest corrected p-value of the parts there, times the number of groups",
+    "p_fwe": "The largest corrected p-value of the parts there, allowing for groups and ROIs",
     "label": "The region at the peak",
 }
 MAX_CLUSTERS = 20  # for each group
+N_SEARCHES = 2  # maps and ROIs can each earn the name, so each gets half of the error rate
 _DRAWS = 1000  # enough for a yes or a no, and a small part of what the other maps take
 _DRAWS_IN_TAIL = 10
 
@@ -120,16 +121,15 @@ def write_signature_maps(
 
 
 def signatures_in_clusters(
-    regions: Sequence[Roi], clusters: Sequence[SignatureCluster], space: Space
+    regions: Sequence[Roi], clusters: Sequence[SignatureCluster]
 ) -> pd.DataFrame:
-    """A row for each signature that holds at a region's peak, or in half of the region."""
-    rows = []
-    for region in regions:
-        for cluster in clusters:
-            shared = np.intersect1d(region.members, cluster.region.members, assume_unique=True)
-            offsets = np.abs(space.positions(shared) - np.array(region.center))
-            if 2 * len(shared) >= len(region.members) or (offsets.max(axis=1) < 0.01).any():
-                rows.append((region.name, cluster.level, cluster.signature))
+    """A row for each signature that holds somewhere within a region."""
+    rows = [
+        (region.name, cluster.level, cluster.signature)
+        for region in regions
+        for cluster in clusters
+        if np.isin(cluster.region.members, region.members).any()
+    ]
     return pd.DataFrame(rows, columns=["roi", "group", "signature"])
 
 
@@ -146,7 +146,7 @@ def _group_label(level: Level, levels: Sequence[Level]) -> str:
 
 def _conjunction_settings(settings: GroupSettings, n_groups: int) -> GroupSettings:
     """The groups share the error rate, and only a correction that holds that rate will do."""
-    level = settings.fwe / n_groups
+    level = settings.fwe / (N_SEARCHES * n_groups)
     holds_rate = settings.correction not in ("fdr", "monte_carlo", "fixed_volume")
     changes = {
         "fwe": level,
@@ -183,7 +183,7 @@ def _clusters(
             heights = np.where(_fits(used, signs, len(elements)), weakest, 0)
             for inside in members_by_label(label_clusters(heights, 0, search.neighbours)).values():
                 peak = inside[heights[inside].argmax()]
-                p = max(part.corrected_p[peak] for part in used) * len(levels)
+                p = max(part.corrected_p[peak] for part in used) * N_SEARCHES * len(levels)
                 found.append(
                     (elements.sizes[inside].sum(), signature, inside, peak, heights[peak], p)
                 )

@@ -15,10 +15,12 @@ from pstop.analyses.rois.choice import choose_rois
 from pstop.analyses.rois.courses import COLUMNS as COURSE_COLUMNS
 from pstop.analyses.rois.courses import measure_courses
 from pstop.analyses.rois.leaks import Leaks
+from pstop.analyses.rois.members import encode_members, members_path
 from pstop.analyses.rois.methods import describe_rois
 from pstop.analyses.rois.robustness import Finding, Robustness
 from pstop.analyses.rois.sessions import write_sessions
 from pstop.analyses.rois.signature_maps import (
+    N_SEARCHES,
     SignatureCluster,
     find_signature_clusters,
     signatures_in_clusters,
@@ -67,13 +69,13 @@ def analyse_rois(job: Job, visits: Sequence[Visit]) -> None:
         tests = tables.tests(study.settings)
         clusters, tests = with_p_study(study, clusters, tests, tables, workers)
 
-    signatures = tables.signatures()
+    signatures = tables.signatures(N_SEARCHES if cohort.space.is_continuous else 1)
     held = signatures[signatures["p_corrected"] <= level]
     names = _cluster_names(cohort, clusters, findings)
     if cohort.space.is_continuous:
         kept = [c for c in candidates if tables.holds(c.signature, c.region.name, c.level)]
         write_signature_maps(job, cohort.space, designer.levels or (None,), kept)
-        held = pd.concat([held, signatures_in_clusters(found, kept, cohort.space)])
+        held = pd.concat([held, signatures_in_clusters(found, kept)])
     judge = verdicts.Judge(tables, leaks, values.names, held)
     columns = CLUSTER_COLUMNS | verdicts.CLUSTER_COLUMNS
     job.writer.write_table(outputs.table("clusters"), judge.clusters(clusters, names), columns)
@@ -89,6 +91,8 @@ def analyse_rois(job: Job, visits: Sequence[Visit]) -> None:
     checks = Robustness(tables, designer, _confounds(cohort), study.settings.group).table(findings)
     job.writer.write_table(outputs.table("robustness"), checks, robustness.COLUMNS)
     notes += _undelivered(values, tests)
+    _write_covariates(job, designer)
+    job.writer.write_bytes(members_path(outputs), encode_members(regions))
     _write_summary(job, cohort, regions, notes)
 
 
@@ -135,6 +139,15 @@ def _undelivered(values: RoiValues, tests: pd.DataFrame) -> list[str]:
         for words, applies in cases.items()
         if len(own := names[applies & values.is_independent])
     ]
+
+
+def _write_covariates(job: Job, designer: Designer) -> None:
+    """The report draws them, and has only the output folder to go by."""
+    about = {"participant_id": "The participant"}
+    about |= dict.fromkeys(designer.covariates, "A covariate of the group design")
+    job.writer.write_table(
+        job.study.outputs.table("covariates"), designer.table[list(about)], about
+    )
 
 
 def _write_summary(job: Job, cohort: Cohort, regions: list[Roi], notes: list[str]) -> None:

@@ -35,7 +35,7 @@ COLUMNS = VALUE_COLUMNS | {
     "df": "The error's degrees of freedom",
     "p": "The uncorrected p-value, two-sided",
     "p_corrected": "The p-value after Holm's correction across the independent regions, and for "
-    "a signature across the groups too",
+    "a signature across the groups and maps too",
     "p_study": "The p-value corrected over all primary tests, maps and ROIs; n/a for other tests",
     "independent": "false for a cluster found in the same data, which gets no test",
     "go_slope": "The mean P(stop) slope on go trials",
@@ -87,11 +87,11 @@ class RoiTables:
                     blocks.append(self._block(self._estimate(psc, design, term, level)) | labels)
         return _table(blocks, _TESTS)
 
-    def signatures(self) -> pd.DataFrame:
+    def signatures(self, n_searches: int) -> pd.DataFrame:
         """One correction covers all regions and groups, since any of them could earn the name."""
         blocks = [self._block(found) | {"signature": None} for found in self._signatures.values()]
         table = _table(blocks, _SIGNATURES)
-        table["p_corrected"] = holm(table["p"].to_numpy(float))
+        table["p_corrected"] = np.minimum(n_searches * holm(table["p"].to_numpy(float)), 1)
         signature = table["pattern"].where(table["p_corrected"] <= self._level, "none")
         return table.assign(signature=signature.where(table["p"].notna()))
 

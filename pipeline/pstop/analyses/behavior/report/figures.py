@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from pstop.analyses.behavior.maths.trends import fitted_trend
 from pstop.common.vocabulary import STOP_OUTCOMES
 from pstop.report.blocks import PALETTE
 from pstop.report.figures import PAGE_WIDTH, draw_dots, group_style, spread
@@ -36,6 +37,12 @@ _CAPTIONS = {
     "post_stop": "Go RT by the outcome of the trial before",
     "rt_by_pattern": "Go RT by the last three trials, where G is a go trial and S a stop trial",
 }
+_FITS = {
+    "rt_by_p_stop": "line",
+    "rt_by_expected_ssd": "line",
+    "inhibition": "logistic curve",
+    "inhibition_by_ssd": "logistic curve",
+}
 # For each measure: its axis label, and its caption.
 _TIMES = {
     "ssrt": ("SSRT (ms)", "Stop-signal reaction time, by integration"),
@@ -56,7 +63,12 @@ def draw_behavior(curves: pd.DataFrame, levels: Sequence[str]) -> tuple[Figure, 
     for name, axes in zip(names, panels, strict=True):
         _draw_curve(axes, name, curves[curves["curve"] == name], levels)
     _add_legend(figure, levels)
-    return figure, _lettered([_CAPTIONS[name] for name in names])
+    return figure, _lettered([_caption(name) for name in names])
+
+
+def _caption(name: str) -> str:
+    fit = f"; the {_FITS[name]} is fitted to the points" if name in _FITS else ""
+    return _CAPTIONS[name] + fit
 
 
 def draw_stopping(people: pd.DataFrame, levels: Sequence[str]) -> tuple[Figure, str] | None:
@@ -106,6 +118,11 @@ def _draw_curve(axes: Axes, name: str, points: pd.DataFrame, levels: Sequence[st
         x, y, se = own["x"] * x_unit, own["y"] * y_unit, own["se"].fillna(0) * y_unit
         if name == "rt_distribution":
             axes.plot(x, y, lw=1, color=group_style(place)["color"])
+        elif name in _FITS and x[y.notna()].nunique() > 2:
+            axes.errorbar(x, y, se, ls="", elinewidth=1, ms=3, **group_style(place))
+            known = own.dropna(subset=["x", "y"])[["x", "y", "n_participants"]].to_numpy(float)
+            across, fitted = fitted_trend(*known.T, is_rate=_FITS[name] == "logistic curve")
+            axes.plot(across * x_unit, fitted * y_unit, lw=1, color=group_style(place)["color"])
         else:
             axes.errorbar(x, y, se, lw=1, ms=3, **group_style(place))
     axes.set(xlabel=x_label, ylabel=y_label)

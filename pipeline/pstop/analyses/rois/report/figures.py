@@ -15,6 +15,7 @@ from matplotlib.lines import Line2D
 from pstop.analyses.first_level.maths.courses import COURSES
 from pstop.analyses.group.report.figures import show_views
 from pstop.report.figures import PAGE_WIDTH, draw_dots, group_style, spread
+from pstop.report.groups import group_label
 from pstop.report.text import contrast_title, shortened
 from pstop.spaces.pictures import View
 
@@ -115,7 +116,7 @@ def draw_scatters(panels: Sequence[Scatter]) -> Figure:
     for index, panel in enumerate(panels):
         box = (index * each + 0.72 / width, 0.55 / height, each - 0.82 / width, 1.7 / height)
         axes = figure.add_axes(box)
-        _label(axes, f"{ascii_uppercase[index]}  {shortened(panel.title)}", fill(panel.y_label, 30))
+        _label(axes, f"{ascii_uppercase[index]}  {shortened(panel.title)}", panel.y_label)
         axes.set_xlabel(fill(panel.x_label, 32))
         _draw_scatter(axes, panel.groups)
     _add_legend(figure, panels[0].groups, has_sizes=False)
@@ -204,7 +205,7 @@ def _add_legend(figure: Figure, groups: Groups, *, has_sizes: bool = True) -> No
     if len(groups) > 1:
         marks = [Line2D([], [], ls="", ms=4, **group_style(place)) for place in range(len(groups))]
         names = [
-            shortened(name, 18) + (f" (n = {len(rows):,})" if has_sizes else "")
+            shortened(group_label(name), 18) + (f" (n = {len(rows):,})" if has_sizes else "")
             for name, rows in groups.items()
         ]
         spacing: dict[str, Any] = {

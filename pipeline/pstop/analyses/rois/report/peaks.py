@@ -8,6 +8,7 @@ from pstop.analyses.first_level.maths.courses import COURSES
 from pstop.analyses.rois.maths.courses import PEAK_WINDOW
 from pstop.analyses.rois.summary import RoiSummary
 from pstop.common.results import read_result
+from pstop.report.groups import group_label
 from pstop.report.sources import EVERYONE
 from pstop.report.text import MISSING, contrast_title, interval, listed, number
 from pstop.study.outputs import Outputs
@@ -61,7 +62,11 @@ class Peaks:
         for row in rows:
             value, _, span = interval(row["psc"], row["ci_low"], row["ci_high"]).partition(" (")
             span = f" (95% interval {span}" if span and has_intervals else ""
-            where = "" if len(rows) == 1 and row["group"] == EVERYONE else f" in {row['group']}"
+            where = (
+                ""
+                if len(rows) == 1 and row["group"] == EVERYONE
+                else f" in {group_label(row['group'])}"
+            )
             parts.append(f"{value}{self._unit}{span}{where}")
         return listed(parts)
 
@@ -72,7 +77,7 @@ class Peaks:
             for course in COURSES:
                 for row in self._rows.get((name, course), []):
                     cells = rows.setdefault(
-                        (name, row["group"]), {"Region": name, "Group": row["group"]}
+                        (name, row["group"]), {"Region": name, "Group": group_label(row["group"])}
                     )
                     cells[contrast_title(course)] = interval(
                         row["psc"], row["ci_low"], row["ci_high"]

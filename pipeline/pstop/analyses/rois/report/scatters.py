@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from string import ascii_uppercase
 
 import pandas as pd
 
-from pstop.analyses.group.design import design_table
 from pstop.analyses.rois.report.figures import Groups, Scatter, draw_scatters
 from pstop.analyses.rois.report.peaks import COURSES_OF
 from pstop.analyses.rois.report.tables import CORRELATED, RoiTables
@@ -16,7 +16,7 @@ from pstop.errors import suggest
 from pstop.report.blocks import Block, Paragraph, Plot
 from pstop.report.page import Caution, Heading
 from pstop.report.sources import ReportData
-from pstop.report.text import contrast_title
+from pstop.report.text import contrast_title, shortened
 
 _PER_FIGURE, _MAX_FINDINGS = 3, 24
 _MEASURE_TITLES = {
@@ -73,12 +73,9 @@ class ScatterPlots:
                 yield self._plot(name, drawn[start : start + _PER_FIGURE], regions, measures)
 
     def _measures(self) -> pd.DataFrame:
-        settings, path = (
-            self._sample.study.settings.group,
-            self._sample.study.outputs.table("behavior"),
-        )
-        covariates = design_table(self._sample.people, settings.predictors, settings.categorical)
-        measures = covariates.set_index("participant_id")[list(settings.predictors)]
+        outputs, path = self._sample.study.outputs, self._sample.study.outputs.table("behavior")
+        categorical = self._sample.study.settings.group.categorical
+        measures = read_result(outputs.table("covariates"), categorical).set_index("participant_id")
         if not path.exists():
             return measures
         behaviour = read_result(path).set_index("participant_id").select_dtypes("number")
@@ -106,14 +103,16 @@ class ScatterPlots:
                 else f"{self._unit} per unit"
             )
             measure = _MEASURE_TITLES.get(request.measure, request.measure)
-            panels.append(Scatter(request.roi, measure, f"{title} ({unit})", groups))
+            panels.append(
+                Scatter(request.roi, measure, f"{shortened(title, 32)}\n({unit})", groups)
+            )
             count = sum(len(people.dropna()) for people in groups.values())
             captions.append(
                 f"({letter}) {title} in {request.roi} against {request.measure} (n = {count:,}), "
                 f"{request.reason}."
             )
         captions.append("Dots are participants, and lines are unadjusted fits within groups.")
-        return Plot(name, " ".join(captions), draw_scatters(panels))
+        return Plot(name, " ".join(captions), partial(draw_scatters, panels))
 
 
 def _of_findings(sample: ReportData, tables: RoiTables) -> Iterator[_Request]:

@@ -1,13 +1,13 @@
 """The section on regions of interest."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pstop.analyses.group.report.stored import GroupMap, GroupMaps
-from pstop.analyses.rois.choice import choose_rois
+from pstop.analyses.rois.members import read_members
 from pstop.analyses.rois.report.figures import MAX_DOTS, Groups, draw_courses, draw_roi
 from pstop.analyses.rois.report.peaks import COURSES_OF, Peaks
 from pstop.analyses.rois.report.people import read_groups
@@ -22,7 +22,6 @@ from pstop.report.page import Caution, Heading
 from pstop.report.sources import ReportData
 from pstop.report.text import contrast_title, counted, number, position
 from pstop.report.verdicts import model_caveat, state_verdicts
-from pstop.spaces.base import Indices
 from pstop.spaces.pictures import View
 
 _MAX_CHOSEN, _MAX_CLUSTERS, _MAX_COURSES = 12, 4, 4
@@ -52,7 +51,7 @@ def rois_section(sample: ReportData, maps: GroupMaps) -> Section:
     responding = _responding(chosen, clusters, tables, peaks)
     names = {*(roi.name for roi in drawn.values()), *(row["roi"] for _, row in clusters)}
     regions = read_groups(sample, {*names, *responding, *scatters.names})
-    plots = _Plots(sample, maps, regions, peaks)
+    plots = _Plots(maps, regions, peaks)
 
     blocks: list[Block] = [*map(Caution, filter(None, [model_caveat(study), *summary.notes]))]
     blocks += tables.blocks()
@@ -61,7 +60,7 @@ def rois_section(sample: ReportData, maps: GroupMaps) -> Section:
     if maps.painter:
         blocks += signature_blocks(maps)
     if regions:
-        blocks += [Heading("Responses in the regions"), Paragraph(_key(sample))]
+        blocks += [Heading("Responses in the regions"), Paragraph(_key(regions))]
         blocks += plots.of_courses(responding)
     if len(drawn) < len(chosen):
         blocks.append(
@@ -80,10 +79,8 @@ def rois_section(sample: ReportData, maps: GroupMaps) -> Section:
 
 
 class _Plots:
-    def __init__(
-        self, sample: ReportData, maps: GroupMaps, regions: Mapping[str, Groups], peaks: Peaks
-    ) -> None:
-        self._settings, self._maps = sample.study.settings, maps
+    def __init__(self, maps: GroupMaps, regions: Mapping[str, Groups], peaks: Peaks) -> None:
+        self._members, self._maps = read_members(maps.outputs), maps
         self._regions, self._peaks = regions, peaks
         self._in_percent = maps.space.has_baseline
 
@@ -102,7 +99,7 @@ class _Plots:
         if doubts:
             caption += " * The design cannot identify this course."
         groups = self._regions[next(iter(titles))]
-        figure = draw_courses(rows, groups, list(doubts), self._in_percent)
+        figure = partial(draw_courses, rows, groups, list(doubts), self._in_percent)
         yield Plot("roi_timecourses", caption, figure)
 
     def of_chosen(self, roi: RoiInfo, place: int) -> Plot:
@@ -129,7 +126,7 @@ class _Plots:
         first = "(A) The weight of the canonical response to each trial type. "
         if len(courses):
             first = f"(A) Stop minus go over time. {self._peaks.state(name, 'stopMinusGo')}"
-        figure = draw_roi(title, self._regions[name], courses, location, self._in_percent)
+        figure = partial(draw_roi, title, self._regions[name], courses, location, self._in_percent)
         return Plot(stem, f"{caption} {first}{_SLOPE_PANELS}", figure)
 
     def _locate(self, roi: RoiInfo) -> View | None:
@@ -144,15 +141,9 @@ class _Plots:
         middle = np.linalg.norm(positions - positions.mean(axis=0), axis=1).argmin()
         return painter.region_view(positions[middle], inside)
 
-    @cached_property
-    def _members(self) -> dict[str, Indices]:
-        settings = self._settings
-        regions = choose_rois(self._maps.space, settings.rois, settings.group.default_rois)
-        return {region.name: region.members for region in regions}
 
-
-def _key(sample: ReportData) -> str:
-    if len(sample.people) <= MAX_DOTS:
+def _key(regions: Mapping[str, Groups]) -> str:
+    if all(len(people) <= MAX_DOTS for groups in regions.values() for people in groups.values()):
         return _KEY
     return f"{_KEY} Dots are thinned evenly to {MAX_DOTS} a group; the rest uses everyone."
 

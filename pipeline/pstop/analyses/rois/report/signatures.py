@@ -1,6 +1,7 @@
 """The signature maps, as a table and a figure."""
 
 from collections.abc import Iterator
+from functools import partial
 from string import ascii_uppercase
 
 import numpy as np
@@ -13,6 +14,7 @@ from pstop.analyses.rois.signature_maps import signature_map_path
 from pstop.analyses.rois.verdicts import CLAIMS
 from pstop.common.results import read_result
 from pstop.report.blocks import Block, Paragraph, Plot, Table
+from pstop.report.groups import group_label
 from pstop.report.page import Heading
 from pstop.report.sources import EVERYONE
 from pstop.report.text import number, p_value, position, shortened
@@ -37,7 +39,7 @@ def signature_blocks(maps: GroupMaps) -> Iterator[Block]:
     yield _figure(maps, clusters)
     rows = pd.DataFrame(
         {
-            "Group": EVERYONE if pd.isna(row["group"]) else row["group"],
+            "Group": EVERYONE if pd.isna(row["group"]) else group_label(row["group"]),
             "Signature": row["signature"],
             "Region at the peak": row["label"],
             "Peak (x, y, z)": position(row[axis] for axis in "xyz"),
@@ -49,8 +51,8 @@ def signature_blocks(maps: GroupMaps) -> Iterator[Block]:
     )
     caption = (
         "Clusters in which every part of a signature survives correction. The p-value is the "
-        "largest of the parts', corrected for the groups too. That a signature holds in one group "
-        "alone does not show that the groups differ."
+        "largest of the parts', corrected for the groups and ROIs too. That a signature holds in "
+        "one group alone does not show that the groups differ."
     )
     yield Table(caption, rows)
 
@@ -68,10 +70,12 @@ def _figure(maps: GroupMaps, clusters: pd.DataFrame) -> Plot:
         level = None if pd.isna(group) else group
         path = signature_map_path(maps.outputs, level, maps.summary.levels or (None,))
         holds = maps.space.read_map(path) == list(SIGNATURES).index(signature) + 1
-        title = f"{signature} signature" + (f" in {shortened(level, 60)}" if level else "")
+        title = f"{signature} signature" + (
+            f" in {shortened(group_label(level), 60)}" if level else ""
+        )
         peaks = own[["x", "y", "z"]].to_numpy(float)
         views[title] = maps.painter.map_views(np.where(holds, _RED, _YELLOW * others), peaks, 1)
-        where = f" in {level}" if level else ""
+        where = f" in {group_label(level)}" if level else ""
         captions.append(f"({letter}) The signature of {signature_name(signature)}{where}.")
     captions.append(
         "Red is where it holds. Yellow is the rest of the clusters of UPE, SPE and P(stop) slopes, "
@@ -79,4 +83,4 @@ def _figure(maps: GroupMaps, clusters: pd.DataFrame) -> Plot:
     )
     if len(parts) > _MAX_ROWS:
         captions.append(f"The table has all {len(parts)} maps.")
-    return Plot("signatures", " ".join(captions), draw_signatures(views))
+    return Plot("signatures", " ".join(captions), partial(draw_signatures, views))

@@ -9,6 +9,7 @@ from pstop.analyses.group.report.stored import GroupMaps
 from pstop.analyses.rois.report.peaks import COURSES_OF, Peaks
 from pstop.common.results import read_result
 from pstop.report.blocks import Block, Paragraph, Table
+from pstop.report.groups import group_label
 from pstop.report.page import FoldedTable
 from pstop.report.sources import EVERYONE
 from pstop.report.text import (
@@ -111,7 +112,7 @@ class RoiTables:
         matched = self._signatures[self._signatures["signature"] != "none"].fillna({"group": ""})
         for signature, rows in matched.groupby("signature", sort=False):
             places = (
-                f"{roi} ({listed(own['group'])})" if self._levels else str(roi)
+                f"{roi} ({listed(map(group_label, own['group']))})" if self._levels else str(roi)
                 for roi, own in rows.groupby("roi", sort=False)
             )
             name = signature_name(str(signature))
@@ -136,7 +137,7 @@ class RoiTables:
         is_type = tests["contrast"].isin(COURSES_OF)
         about = {
             "trial types": "The peak is that of each group's time course. Tests are of the weight "
-            f"of the canonical shape, which understates another shape. Both are in {self._units}.",
+            f"of the canonical shape, which misstates another shape. Both are in {self._units}.",
             "slopes": f"Slopes are weights of the canonical shape, in {self._units} per unit. "
             f"{VERDICT_KEY}",
         }
@@ -167,7 +168,7 @@ def _signature_table(signatures: pd.DataFrame) -> Table:
     rows = pd.DataFrame(
         {
             "Region": row["roi"],
-            "Group": row["group"] if pd.notna(row["group"]) else EVERYONE,
+            "Group": group_label(row["group"]) if pd.notna(row["group"]) else EVERYONE,
             "n": row["n"],
             "Go slope": number(row["go_slope"], decimals),
             "Stop slope": number(row["stop_slope"], decimals),
@@ -182,7 +183,7 @@ def _signature_table(signatures: pd.DataFrame) -> Table:
         "UPE needs a P(stop) slope that is positive on go and negative on stop trials. SPE needs "
         "two negative slopes and a positive stop minus go. Adaptation to stop signals gives the "
         "stop slope, but no go slope. Each p tests all parts together, with Holm's correction "
-        "across regions and groups."
+        "across regions and groups; any signature maps take half of the error rate."
     )
     return FoldedTable(caption, rows, "Signatures in the regions")
 
@@ -191,7 +192,7 @@ def _correlation_table(correlations: pd.DataFrame) -> Table:
     rows = pd.DataFrame(
         {
             "Region": row["roi"],
-            "Group": row["group"] if pd.notna(row["group"]) else EVERYONE,
+            "Group": group_label(row["group"]) if pd.notna(row["group"]) else EVERYONE,
             "n": row["n"],
             "r (95% interval)": _interval(row, "r"),
             "df": number(row["df"], 0),
