@@ -14,7 +14,7 @@ from pstop.workflows.engine.stages import GROUP_STAGES
 
 PSTOP = [sys.executable, "-m", "pstop.workflows"]
 SMALL = {"voxel_size": 20, "schedule": {"runs": 1, "trials_per_run": 96}}
-GROUP = {"exclusions", "behavior", "maps", "rois", "report"}
+GROUP = {"exclusions", "behavior", "timing", "maps", "rois", "report"}
 
 
 def run(*arguments):

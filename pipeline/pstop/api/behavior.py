@@ -199,7 +199,6 @@ def _with_groups(
     wanted = [str(level) for level in levels] if levels else None
     settings = validated(GroupSettings, {"column": column, "levels": wanted})
     chosen = choose_people(people, people["participant_id"], settings, "The table")
-    comparisons.check_group_count(chosen.levels)
     labels = ids.map(chosen.participants.set_index("participant_id")["group"])
     return table.assign(group=labels)[ids.isin(chosen.ids)], chosen.levels
 

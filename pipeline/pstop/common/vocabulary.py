@@ -6,6 +6,8 @@ GO_OUTCOMES = ("go", "go_error", "go_omission", "go_other")
 STOP_OUTCOMES = ("stop_success", "stop_error", "stop_other")
 OUTCOMES = GO_OUTCOMES + STOP_OUTCOMES
 
+MAX_GROUPS = 50
+
 CONTRASTS = (
     "go", "stopSuccess", "stopError", "stopMinusGo", "errorMinusSuccess",
     "goPstop", "stopSuccessPstop", "stopErrorPstop",

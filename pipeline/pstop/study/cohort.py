@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from pstop.errors import InputError, suggest
 from pstop.spaces.base import Elements, Space, common_space
 from pstop.spaces.kinds import space_of
-from pstop.study.copies import copied_visits
+from pstop.study.by_hand import stated_exclusions
 from pstop.study.job import Job
 from pstop.study.participants import computed_covariates, read_people
 from pstop.study.people import People, choose_people
 from pstop.study.study import Study, Visit
-from pstop.study.summaries import Exclusion, FitSummary, TrialsSummary
+from pstop.study.summaries import Exclusion, FitSummary
+from pstop.study.verdicts import read_verdicts
 
 _EXCLUSION_COLUMNS = {
     "participant_id": "The participant",
@@ -27,6 +28,7 @@ _EXCLUSION_COLUMNS = {
     "run": "The run that is left out; n/a for all of them",
     "contrast": "The contrast that is left out; n/a for all of them",
     "reason": "Why",
+    "part": "volumes or voxels, where only some of those are left out and the run is used",
 }
 
 
@@ -141,7 +143,8 @@ class _Log:
         self.rows: list[tuple[str | None, ...]] = []
 
     def add(self, person: str, exclusion: Exclusion, session: str | None = None) -> None:
-        self.rows.append((person, session, exclusion.run, exclusion.contrast, exclusion.reason))
+        scope = (person, session, exclusion.run, exclusion.contrast)
+        self.rows.append((*scope, exclusion.reason, exclusion.part))
 
     def note(self, person: str, reason: str) -> None:
         self.add(person, Exclusion(reason=reason))
@@ -149,7 +152,9 @@ class _Log:
     def table(self, has_sessions: bool) -> pd.DataFrame:
         table = pd.DataFrame(self.rows, columns=list(_EXCLUSION_COLUMNS), dtype="str")
         table = table.drop_duplicates().sort_values("participant_id", kind="stable")
-        return table.drop(columns=[] if has_sessions else ["session"]).reset_index(drop=True)
+        optional = ["part"] if has_sessions else ["part", "session"]
+        unused = [name for name in optional if table[name].isna().all()]
+        return table.drop(columns=unused).reset_index(drop=True)
 
 
 def _assemble(
@@ -196,9 +201,10 @@ def _check_sessions(study: Study, visits: Sequence[Visit]) -> None:
 
 
 def _log_absent(study: Study, visits: Sequence[Visit], listed: list[str], log: _Log) -> None:
-    named = {f"sub-{name.removeprefix('sub-')}" for name in study.settings.exclude.participants}
-    for person in named:
-        log.note(person, "Listed under exclude.participants")
+    named = set()
+    for person, session, run, reason in stated_exclusions(study.settings.exclude, study.task):
+        log.add(person, Exclusion(run=run, reason=reason), session)
+        named.add(person)
     for person in set(listed) - named - {visit.participant_id for visit in visits}:
         if any(f"_task-{study.task}_" in path.name for path in _func_files(study, person)):
             log.note(person, "Not among the participants or sessions selected for this run")
@@ -220,12 +226,12 @@ def _included_visits(
         fix = suggest(unknown[0], sessions) if sessions else "Remove the key."
         raise InputError(f"group.sessions names {unknown[0]!r}, which nobody has. {fix}")
     members = defaultdict(list)
-    summaries = {visit.name: _trials_summary(study, visit) for visit in visits}
-    copies = copied_visits(summaries)
+    verdicts = read_verdicts(study, visits, imaging=uses_fits)
     for visit in visits:
-        member, exclusions = _read_visit(study, visit, summaries[visit.name], uses_fits)
-        if visit.name in copies:
-            exclusions.append(copies[visit.name])
+        member, exclusions = (
+            _Member(visit, verdicts[visit.name].fit),
+            verdicts[visit.name].exclusions,
+        )
         if pair and visit.session not in pair:
             exclusions = [Exclusion(reason="Not one of the two sessions in group.sessions")]
         for exclusion in exclusions:
@@ -237,29 +243,6 @@ def _included_visits(
             log.note(person, f"The difference needs both sessions, {pair[0]} and {pair[1]}")
             del members[person]
     return dict(members)
-
-
-def _trials_summary(study: Study, visit: Visit) -> TrialsSummary:
-    outputs = study.outputs_of(visit)
-    if not outputs.trials_summary.exists():
-        raise InputError(
-            f"{study.out_dir} has no trial table for {visit.name}. Run the participant level "
-            "first, or list the participant under exclude.participants."
-        )
-    return TrialsSummary.read(outputs.trials_summary)
-
-
-def _read_visit(
-    study: Study, visit: Visit, trials: TrialsSummary, uses_fits: bool
-) -> tuple[_Member, list[Exclusion]]:
-    outputs, exclusions = study.outputs_of(visit), list(trials.exclusions)
-    if not (uses_fits and outputs.fit_summary.exists()):
-        return _Member(visit, None), exclusions
-    fit = FitSummary.read(outputs.fit_summary)
-    exclusions += fit.exclusions
-    if not fit.contrasts and not any(exclusion.is_total for exclusion in exclusions):
-        exclusions.append(Exclusion(reason="No first-level contrast could be estimated"))
-    return _Member(visit, fit), exclusions
 
 
 def _mean_fd(members: list[_Member]) -> float:

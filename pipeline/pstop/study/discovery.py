@@ -8,6 +8,7 @@ from pathlib import Path
 from pstop.config.settings import Settings
 from pstop.errors import InputError, suggest
 from pstop.spaces.names import GRAYORDINATES, atlas_of, is_cifti
+from pstop.study import by_hand
 from pstop.study.bids_filter import BidsFilter, read_bids_filter
 from pstop.study.folders import (
     Dataset,
@@ -105,6 +106,15 @@ def find_study(
             f"{bids_dir} has no files of task {task!r} for sub-{', sub-'.join(labels)}. "
             "Check --participant-label, --session-label and --task."
         )
+    named = by_hand.named_runs(settings.exclude, task)
+    everything = replace(search, sessions=(), bids_filter=BidsFilter())
+    for entry, wanted in named.items():
+        if (label := wanted["sub"]) not in excluded:
+            own = list(_visits(everything, label, task, grid)) if label in known else []
+            by_hand.require_known(entry, wanted, own)
+    visits = list(by_hand.without_named(visits, named))
+    for visit in visits:
+        by_hand.require_one_reconstruction(visit)
     space = grid and grid.partition(":")[0]
     if atlas := atlas_of(grid):
         space = f"{space}_atlas-{atlas}"

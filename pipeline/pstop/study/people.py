@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from pstop.analyses.group.settings import GroupSettings
+from pstop.common.vocabulary import MAX_GROUPS
 from pstop.errors import InputError, suggest
 from pstop.study.levels import ordered_levels
 
@@ -61,6 +62,11 @@ def choose_people(
     is_kept = groups.isin(levels) | (groups.isna() & (len(levels) > 1))
     participants = listed.assign(group=groups)[is_kept].reset_index(drop=True)
     present = tuple(level for level in levels if (groups == level).any())
+    if len(present) > MAX_GROUPS:
+        raise InputError(
+            f"The group column has {len(present)} levels, past the limit of {MAX_GROUPS}. "
+            "Choose a column of categories in group.column, or some of them in group.levels."
+        )
     present = present if len(present) > 1 else ()
     listed = listed[is_kept].reset_index(drop=True)
     return People(listed, participants, column, present, settings, left_out)

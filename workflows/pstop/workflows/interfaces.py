@@ -322,6 +322,12 @@ class Behavior(GroupStep):
     stage = stages.BEHAVIOR
 
 
+class Timing(GroupStep):
+    """Checks the onsets against the brain's response."""
+
+    stage = stages.TIMING
+
+
 class GroupMaps(GroupStep):
     """Group maps, with their clusters."""
 

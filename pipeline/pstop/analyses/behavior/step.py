@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pstop.analyses.behavior.characteristics import read_characteristics, without_lone_means
-from pstop.analyses.behavior.maths.comparisons import Comparison, check_group_count, compare_groups
+from pstop.analyses.behavior.maths.comparisons import Comparison, compare_groups
 from pstop.analyses.behavior.maths.curves import behavior_curves
 from pstop.analyses.behavior.maths.fitted_settings import fitted_settings
 from pstop.analyses.behavior.maths.learner_fit import fit_learner
@@ -41,7 +41,6 @@ def analyse_behavior(job: Job, visits: Sequence[Visit]) -> None:
     """Measure everyone, and analyse those who are included. Nothing here needs images."""
     named = job.study.settings.behavior.characteristics or ()
     cohort = load_cohort(job.study, visits, imaging=False, columns=named)
-    check_group_count(cohort.levels)
     characteristics, notes = read_characteristics(cohort)
     blocks = blocks_of(cohort)
     covariates, skipped = _covariates(cohort)

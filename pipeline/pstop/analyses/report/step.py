@@ -11,6 +11,7 @@ from pstop.analyses.group.report.ranked import ranked_section
 from pstop.analyses.group.report.section import coverage_blocks, maps_section
 from pstop.analyses.group.report.stored import GroupMaps
 from pstop.analyses.prediction.report.section import prediction_section
+from pstop.analyses.report.data_checks import data_checks_section
 from pstop.analyses.report.participants import participants_section, state_sample
 from pstop.analyses.rois.report.section import rois_section
 from pstop.common.threads import worker_threads
@@ -76,6 +77,7 @@ def _sections(sample: ReportData) -> list[Section]:
     study = sample.study
     maps = GroupMaps(study.outputs) if _has_run(study, "group") else None
     sections = (
+        data_checks_section(sample),
         participants_section(sample),
         behavior_section(study),
         design_section(sample),

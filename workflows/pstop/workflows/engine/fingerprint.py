@@ -131,6 +131,9 @@ def _changed_input(then: Json, now: Json) -> str | None:
 
 def _used_settings(settings: Settings, stage: Stage) -> Json:
     tables = settings.model_dump(include={name.partition(".")[0] for name in stage.settings})
+    # An offset of 0 only answers the timing check. Fits whose images are archived must outlast it.
+    if stage == TRIALS and settings.events.onset_offset == 0:
+        tables["events"]["onset_offset"] = None
     return {
         f"{table}.{key}": value
         for table, content in tables.items()

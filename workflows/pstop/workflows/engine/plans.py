@@ -34,6 +34,7 @@ from pstop.workflows.engine.stages import (
     PREDICTION,
     REPORT,
     STAGES,
+    TIMING,
     TRIALS,
     VISIT_STAGES,
     Stage,
@@ -230,7 +231,7 @@ def _prediction_stages(study_state: StudyState) -> tuple[Stage, ...]:
     return tuple(
         stage
         for stage in GROUP_STAGES
-        if stage in (EXCLUSIONS, PREDICTION, REPORT)
+        if stage in (EXCLUSIONS, TIMING, PREDICTION, REPORT)
         or stage_log_of(study_state.study, stage).exists()
     )
 

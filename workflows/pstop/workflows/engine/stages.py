@@ -38,7 +38,14 @@ TRIALS = Stage(
     "Trial tables",
     "pstop.analyses.trials.step:write_trials",
     settings=("events", "learner", "exclude", "first_level.modulators"),
-    ignores=("exclude.participants", "exclude.max_censored"),
+    # A run that is left out by hand is no input of its visit, so the other visits stand.
+    ignores=(
+        "exclude.participants",
+        "exclude.runs",
+        "exclude.reasons",
+        "exclude.max_censored",
+        "exclude.max_mean_fd",
+    ),
     per_visit=True,
     results_version=2,
 )
@@ -68,13 +75,21 @@ BEHAVIOR = Stage(
     after=(TRIALS,),
     results_version=2,
 )
+TIMING = Stage(
+    "timing",
+    "Timing of onsets",
+    "pstop.analyses.timing.step:check_timing",
+    settings=(*_COHORT, "events.onset_offset"),
+    after=(TRIALS, FIT),
+    uses_images=True,
+)
 GROUP_MAPS = Stage(
     "maps",
     "Group maps",
     "pstop.analyses.group.step:infer_group_maps",
     settings=("exclude", "group", "first_level"),
     ignores=("group.default_rois", "group.scatter"),
-    after=(TRIALS, FIT),
+    after=(TRIALS, FIT, TIMING),
     uses_images=True,
     results_version=2,
 )
@@ -84,7 +99,7 @@ ROIS = Stage(
     "pstop.analyses.rois.step:analyse_rois",
     settings=("exclude", "group", "first_level", "rois"),
     ignores=("group.scatter",),
-    after=(TRIALS, FIT, BEHAVIOR, GROUP_MAPS),
+    after=(TRIALS, FIT, BEHAVIOR, TIMING, GROUP_MAPS),
     uses_images=True,
     results_version=2,
 )
@@ -93,7 +108,7 @@ PREDICTION = Stage(
     "Outcome prediction",
     "pstop.analyses.prediction.step:predict_outcome",
     settings=(*_COHORT, *_COVARIATES, "group.blocks", "first_level", "predict"),
-    after=(TRIALS, FIT),
+    after=(TRIALS, FIT, TIMING),
     uses_images=True,
 )
 REPORT = Stage(
@@ -101,7 +116,7 @@ REPORT = Stage(
     "Report",
     "pstop.analyses.report.step:build_report",
     settings=ANALYSIS_TABLES,
-    after=(TRIALS, FIT, EXCLUSIONS, BEHAVIOR, GROUP_MAPS, ROIS, PREDICTION),
+    after=(TRIALS, FIT, EXCLUSIONS, BEHAVIOR, TIMING, GROUP_MAPS, ROIS, PREDICTION),
     results_version=2,
 )
 

@@ -14,9 +14,6 @@ from pstop.analyses.group.maths.design import DesignError, GroupDesign, build_de
 from pstop.analyses.group.maths.estimates import estimate_term
 from pstop.common.arrays import Floats
 from pstop.common.pvalues import holm
-from pstop.errors import InputError
-
-MAX_GROUPS = 50
 
 Row = dict[str, Any]
 
@@ -38,14 +35,6 @@ class Comparison:
 
     summary: pd.DataFrame
     tests: pd.DataFrame
-
-
-def check_group_count(levels: Sequence[str]) -> None:
-    if len(levels) > MAX_GROUPS:
-        raise InputError(
-            f"The group column has {len(levels)} levels, past the limit of {MAX_GROUPS}. "
-            "Choose a column of categories in group.column, or some of them in group.levels."
-        )
 
 
 def compare_groups(

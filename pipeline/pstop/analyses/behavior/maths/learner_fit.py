@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pstop.analyses.behavior.maths.comparisons import MAX_GROUPS
 from pstop.analyses.behavior.maths.go_times import MIN_TRIALS
 from pstop.analyses.behavior.maths.scans import GRIDS, Scanner
 from pstop.analyses.behavior.settings import BehaviorSettings
 from pstop.common.arrays import Floats
+from pstop.common.vocabulary import MAX_GROUPS
 
 DBM_PARAMETERS = ("alpha", "prior_mean", "prior_scale")
 N_RESAMPLES = 1000

@@ -12,6 +12,7 @@ from pstop.common.arrays import Floats
 from pstop.common.vocabulary import STOP_OUTCOMES
 
 OFFSETS = np.arange(-30.0, 31)  # seconds added to every onset; part of the stored format
+_ANY_SHAPE = -4, -2, 0, 2, 4, 7, 10  # offsets whose responses add up to any human one
 _STEP = 0.1
 _ACTIVITY_SECONDS = 0.5  # the same for all, so that no stated duration moves the peak
 
@@ -39,7 +40,7 @@ def lag_scores(series: Floats, trials: pd.DataFrame, run: RunFrame) -> Floats:
     columns = whitened(columns, run, Whitener(reference_noise(run, "arma"), run.censored))
     # People often share a schedule. The response to all trials, at the stated onsets, would then
     # leak alike into everyone's stop regressor at some other offset.
-    stated = Subspace.of(columns[:, len(OFFSETS) + np.flatnonzero(np.isin(OFFSETS, [-2, 0, 2]))])
+    stated = Subspace.of(columns[:, len(OFFSETS) + np.flatnonzero(np.isin(OFFSETS, _ANY_SHAPE))])
     before = np.linalg.norm(columns, axis=0)
     columns -= stated.basis @ (stated.basis.T @ columns)
     edges = [len(OFFSETS), 2 * len(OFFSETS)]

@@ -1,6 +1,7 @@
 """The methods text, from the settings and from what each participant's fit recorded."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,12 +9,13 @@ from pstop.analyses.first_level.settings import FirstLevelSettings
 from pstop.report.blocks import Block, Paragraph, Section
 from pstop.report.page import Points
 from pstop.report.sources import ReportData
-from pstop.report.text import listed, spanned
+from pstop.report.text import counted, listed, spanned
 from pstop.spaces.names import atlas_of
+from pstop.study.by_hand import named_runs
 from pstop.study.filters import FILTER_NOTE
 from pstop.study.metadata import MIDDLE_OF_ACQUISITION, read_json
 from pstop.study.provenance import pstop_version
-from pstop.study.settings import ConfoundSettings, ExcludeSettings
+from pstop.study.settings import ConfoundSettings, ExcludeSettings, entities_of
 from pstop.study.summaries import FitSummary, RunSummary
 
 _HARLE_2016 = (
@@ -36,7 +38,9 @@ _MOTION_NAMES = {
 
 def methods_section(sample: ReportData, sections: Sequence[Section]) -> Section:
     """A paragraph for each section that has methods, in order, and all their references."""
-    opening, *others = (list(section.methods) for section in sections if section.methods)
+    # The checks of the data lead the report, but the sample leads the methods.
+    ordered = sorted(sections, key=lambda section: section.title != "Participants")
+    opening, *others = (list(section.methods) for section in ordered if section.methods)
     opening = [_software(sample), *opening, *_exclusion_rules(sample)]
     blocks: list[Block] = [Paragraph(" ".join(sentences)) for sentences in (opening, *others)]
     # Sections may word one source differently; its authors and year identify it.
@@ -86,6 +90,22 @@ def _exclusion_rules(sample: ReportData) -> Iterator[str]:
     }
     if applied := [rule for rule, is_on in limits.items() if is_on]:
         yield f"The performance criterion for exclusion was {' or '.join(applied)}."
+    if rules.max_mean_fd and sample.imaged is not None:
+        yield (
+            f"Participants with a mean framewise displacement above {rules.max_mean_fd:g} mm in a "
+            "session were left out of its imaging analysis."
+        )
+    entries = dict.fromkeys([*rules.participants, *named_runs(rules, sample.study.task)])
+    if counts := Counter((_kind_of_entry(name), rules.reasons.get(name)) for name in entries):
+        parts = (
+            counted(n, kind) + (f" ({why})" if why else "") for (kind, why), n in counts.items()
+        )
+        yield f"Excluded by hand: {listed(parts, len(counts))}."
+
+
+def _kind_of_entry(name: str) -> str:
+    narrowing = entities_of(name).keys() - {"sub", "task"}
+    return "run" if narrowing - {"ses"} else "session" if narrowing else "participant"
 
 
 def _images(sample: ReportData, fits: list[FitSummary], runs: list[RunSummary]) -> Iterator[str]:
@@ -193,9 +213,13 @@ def _nuisance(
         f"volumes with framewise displacement above {settings.censor_fd:g} mm": settings.censor_fd,
     }
     if not has_confounds:
-        kinds = {"the volumes marked as outliers": any(run.n_censored for run in runs)}
+        n_outliers = sum(run.n_censored - run.n_spikes - run.n_without_trials for run in runs)
+        kinds = {"the volumes marked as outliers": n_outliers > 0}
+    if any(run.marks for run in runs):
+        kinds["volumes in which the data themselves were grossly off"] = settings.censor_spikes
     if censored := listed(kind for kind, is_on in kinds.items() if is_on):
-        share = sum(run.n_censored for run in runs) / sum(run.n_volumes for run in runs)
+        n_censored = sum(run.n_censored - run.n_without_trials for run in runs)
+        share = n_censored / sum(run.n_volumes - run.n_without_trials for run in runs)
         yield (
             f"{censored[0].upper()}{censored[1:]} were censored ({share:.1%} of the fitted runs' "
             f"volumes), and runs with over {100 * rules.max_censored:g}% censored were excluded."

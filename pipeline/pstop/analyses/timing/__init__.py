@@ -1,0 +1,1 @@
+"""Whether the brain responds when the events say that it should."""

@@ -1,0 +1,1 @@
+"""The curve of fit against the offset of onsets, and its peak."""
