@@ -9,7 +9,7 @@ import pytest
 from pstop.analyses.first_level.maths.courses import COURSE_TIMES, COURSES, time_courses
 from pstop.analyses.first_level.maths.design import build_designs
 from pstop.analyses.first_level.maths.estimators import Estimators
-from pstop.analyses.first_level.maths.leaks import check_designs, largest_leak
+from pstop.analyses.first_level.maths.leaks import BOUNDING_SHAPES, check_designs, largest_leaks
 from pstop.analyses.first_level.settings import FirstLevelSettings
 from pstop.brains.shapes import SHAPES, half_cosines, log_normals
 from pstop.brains.signals import ACTIVITY, battery_signal, brain_signal
@@ -86,25 +86,41 @@ def test_a_time_course_follows_the_true_response(scans):
         np.testing.assert_allclose(course, TRUE_PEAKS[name] * shape, atol=0.04)
 
 
-def test_the_stored_bound_is_the_largest_leak_at_a_regions_own_response(scans):
-    leaks = [check_designs(designs_of(scan)).leaks["pstop"] for scan in scans[:2]]
-    weights = [weights_and_errors(scan)[0]["pstop"].to_numpy() for scan in scans[:2]]
+@pytest.fixture(scope="module")
+def stored_leaks(scans):
+    return [check_designs(designs_of(scan)).leaks for scan in scans[:2]]
 
-    def largest(signals):
-        return np.abs(np.mean([y @ w for y, w in zip(signals, weights, strict=True)], axis=0))
 
-    battery = pd.Series(largest(map(battery_signals, scans[:2])), CASES)
-    assert largest_leak(leaks, 0.8, 0.3) == pytest.approx(without_adaptation(battery).max(), 0.03)
+@pytest.mark.parametrize(
+    ("peaks", "tolerance"),
+    [((0.3, 0.8, 0.8), 0.03), ((0, 0.8, 0.8), 0.03), ((0, 0, -0.6), 0.03), ((0, 1.6, 1.6), 0.2)],
+)
+def test_the_stored_bound_is_the_largest_leak_at_a_regions_own_response(
+    scans, stored_leaks, peaks, tolerance
+):
+    def signal(brain, trials, times):
+        heights = trials.outcome.map({"stop_success": peaks[1], "stop_error": peaks[2]})
+        return brain_signal(brain, trials, heights.fillna(peaks[0]).to_numpy(), ACTIVITY, times)
 
-    def stops_only(scan, brain):
-        def signal(trials, times):
-            peaks = -2.0 * trials.outcome.str.startswith("stop").to_numpy(bool)
-            return brain_signal(brain, trials, peaks, ACTIVITY, times)
+    leaks = []
+    for scan in scans[:2]:
+        brains = [*BOUNDING_SHAPES, "habituation", "balloon"]
+        signals = np.vstack([over_runs(scan, partial(signal, brain)) for brain in brains])
+        leaks.append({})
+        for design in designs_of(scan).models:
+            leaks[-1] |= zip(design.slopes, Estimators(design).slopes() @ signals.T, strict=True)
+    for slope in ("pstop", "upe"):
+        worst = np.abs(np.mean([each[slope] for each in leaks], axis=0)).max()
+        stored = [each[slope] for each in stored_leaks]
+        (bound,) = largest_leaks(stored, np.array([peaks]), in_percent=True)
+        assert bound == pytest.approx(worst, rel=tolerance)
 
-        return over_runs(scan, signal)
 
-    worst = max(largest([stops_only(scan, brain) for scan in scans[:2]]).max() for brain in SHAPES)
-    assert largest_leak(leaks, -2, 0) == pytest.approx(worst, rel=0.03)
+def test_the_bound_follows_the_units_of_a_series_that_is_not_in_percent(stored_leaks):
+    stored, peaks = [each["upe"] for each in stored_leaks], np.array([[0, 0.8, 0.8]])
+    scales = np.array([0, 1e-4, 1, 500])
+    bounds = largest_leaks(stored, scales[:, None] * peaks, in_percent=False)
+    np.testing.assert_allclose(bounds, scales * largest_leaks(stored, peaks, in_percent=True))
 
 
 def test_a_fixed_pace_without_rests_does_not_identify_the_go_response():

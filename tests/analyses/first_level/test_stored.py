@@ -8,7 +8,9 @@ import pytest
 
 from pstop import api
 from pstop.analyses.first_level.maths.courses import KNOTS, time_courses
-from pstop.analyses.first_level.stored import leak_bound, mean_courses, unidentified_courses
+from pstop.analyses.first_level.maths.leaks import largest_leaks
+from pstop.analyses.first_level.stored import mean_courses, unidentified_courses
+from pstop.analyses.rois.leaks import mean_leaks
 from pstop.config.settings import Settings
 from pstop.spaces.volume.space import Volume
 from pstop.study.discovery import find_study
@@ -54,8 +56,9 @@ def test_an_rois_true_peak_outlives_the_images(tmp_path):
 
     fit = FitSummary.read(outputs.fit_summary)
     slope = nib.load(outputs.statmap("pstop", "effect")).get_fdata()[inside].mean()
-    assert abs(slope) < leak_bound([fit], "pstop", 1.2, 0.3) < 1.5
-    assert leak_bound([fit], "stopMinusGo", 1.2, 0.3) is None
+    peaks = np.array([[0.3, 0.8, 1.2]])
+    assert abs(slope) < largest_leaks([mean_leaks([fit], "pstop")], peaks, in_percent=True)[0] < 1.5
+    assert mean_leaks([fit], "stopMinusGo") is None
     assert unidentified_courses([fit]) == {}
 
 

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from pstop.analyses.first_level.maths.courses import COURSES, N_STORED
 from pstop.analyses.first_level.maths.design import Designs
 from pstop.analyses.first_level.maths.lags import OFFSETS, lag_scores
-from pstop.analyses.first_level.maths.leaks import largest_leak
 from pstop.common.arrays import Floats
 from pstop.spaces.base import Indices, Series, Space
 from pstop.study.outputs import VisitOutputs
@@ -89,25 +88,3 @@ def read_lags(outputs: VisitOutputs) -> tuple[Indices, Floats]:
 
 def encode_leaks(leaks: Floats) -> str:
     return " ".join(f"{value:.3g}" for value in leaks.tolist())
-
-
-def leak_bound(
-    fits: Sequence[FitSummary], contrast: str, stop_response: float, go_response: float
-) -> float | None:
-    """The largest group mean of a slope that a brain of the battery leaves without learning.
-
-    Parameters
-    ----------
-    fits : sequence of FitSummary
-        The participants of the test. Those without the contrast are passed over.
-    stop_response, go_response : float
-        The region's signed peak responses, from its time courses. For a difference between
-        groups, whose shapes may differ, add the bounds of the groups.
-
-    Returns
-    -------
-    float or None
-        In the slope's units. None for a trial-type contrast, and for fits by pstop 0.1.0.
-    """
-    leaks = [np.array(fit.leaks[contrast].split(), float) for fit in fits if contrast in fit.leaks]
-    return largest_leak(leaks, stop_response, go_response) if leaks else None

@@ -7,7 +7,13 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 
-from pstop.analyses.first_level.maths.courses import COURSE_TIMES, COURSES, N_STORED, time_courses
+from pstop.analyses.first_level.maths.courses import (
+    COURSE_TIMES,
+    COURSES,
+    N_STORED,
+    STORED_COURSES,
+    time_courses,
+)
 from pstop.analyses.first_level.stored import mean_courses
 from pstop.analyses.group.design import Designer
 from pstop.analyses.group.loading import Loader
@@ -39,12 +45,13 @@ class GroupCourses:
     # (regions, stored values), with the sessions of a difference added, since each can leak.
     responses: dict[Level, RunningMean]
 
-    def peak_responses(self, level: Level) -> tuple[Floats, Floats]:
-        """Each region's signed peak after a stop trial, and after a go trial."""
+    def peak_responses(self, level: Level) -> Floats:
+        """(regions, 3): the signed peak after a go trial, a successful stop and a failed stop."""
         courses = time_courses(self.responses[level].mean)
-        success, error = courses["stopSuccess"], courses["stopError"]
-        stop = (np.fmax(success, error) + np.fmin(success, error)) / 2  # or the one that exists
-        return signed_peaks(stop), signed_peaks(courses["go"])
+        go, success, error = (signed_peaks(courses[name]) for name in STORED_COURSES)
+        # A kind of stop that has too few trials for a course is taken to respond like the other.
+        stops = np.column_stack([success, error])
+        return np.column_stack([go, np.where(np.isnan(stops), stops[:, ::-1], stops)])
 
     def tables(self) -> Iterator[pd.DataFrame]:
         """The rows of roi_timecourses.tsv, a group at a time."""

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from pstop.analyses.first_level.maths.leaks import largest_leak
+from pstop.analyses.first_level.maths.leaks import largest_leaks
 from pstop.analyses.group.maths.design import GroupDesign
 from pstop.analyses.rois.courses import GroupCourses, Level
 from pstop.analyses.rois.values import UPE_BY_TRIAL_TYPE
@@ -49,11 +49,11 @@ class Leaks:
         leaks = [leak for slope in slopes if (leak := mean_leaks(fits, slope)) is not None]
         if len(leaks) < len(slopes) or level not in self._courses.responses:
             return np.full(len(self._courses.names), np.nan)
-        peaks = zip(*self._courses.peak_responses(level), strict=True)
-        return np.array([largest_leak(leaks, stop, go) for stop, go in peaks])
+        peaks = self._courses.peak_responses(level)
+        return largest_leaks(leaks, peaks, in_percent=self._cohort.space.has_baseline)
 
 
 def mean_leaks(fits: Sequence[FitSummary], slope: str) -> Floats | None:
-    """What each brain of the battery leaves in these fits' mean slope, per 1% of response."""
+    """What each brain of the battery leaves in these fits' mean slope."""
     leaks = [np.array(fit.leaks[slope].split(), float) for fit in fits if slope in fit.leaks]
     return np.mean(leaks, axis=0) if leaks else None
