@@ -63,7 +63,7 @@ EXCLUSIONS = Stage(
     "exclusions",
     "Exclusions",
     "pstop.study.cohort:write_exclusions",
-    settings=(*_COHORT, *_COVARIATES, "predict.outcome"),
+    settings=(*_COHORT, *_COVARIATES, "group.blocks", "predict.outcome"),
     after=(TRIALS, FIT),
     results_version=2,
 )
