@@ -7,8 +7,10 @@ smoothed once for both models, and its noise model is AR(1).
 import sys
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
+from nibabel.cifti2 import ScalarAxis
 from nilearn.glm import compute_contrast
 from nilearn.glm.first_level import mean_scaling, run_glm
 from nilearn.maskers import NiftiMasker
@@ -16,10 +18,27 @@ from nilearn.maskers import NiftiMasker
 from pstop.analyses.first_level.maths.contrasts import BUILT_IN
 
 
-def main(func_dir, design_dir, out_dir):
+def read_volumes(func_dir):
+    """Each run as (volumes, voxels), and what saves a map."""
     masker = NiftiMasker(str(min(func_dir.glob("*_mask.nii.gz"))), smoothing_fwhm=4).fit()
-    runs = sorted(func_dir.glob("*_bold.nii.gz"))
-    series = np.vstack([mean_scaling(masker.transform(str(path)))[0] for path in runs])
+    runs = (masker.transform(str(path)) for path in sorted(func_dir.glob("*_bold.nii.gz")))
+    return runs, lambda values, stem: masker.inverse_transform(values).to_filename(f"{stem}.nii.gz")
+
+
+def read_cifti(func_dir):
+    """The same for series that Workbench has smoothed."""
+    images = [nib.load(path) for path in sorted(func_dir.glob("*.dtseries.nii"))]
+    header = nib.Cifti2Header.from_axes((ScalarAxis(["map"]), images[0].header.get_axis(1)))
+
+    def save(values, stem):
+        nib.Cifti2Image(values[None], header).to_filename(f"{stem}.dscalar.nii")
+
+    return (image.get_fdata(dtype=np.float32, caching="unchanged") for image in images), save
+
+
+def main(func_dir, design_dir, out_dir):
+    runs, save = (read_cifti if any(func_dir.glob("*.dtseries.nii")) else read_volumes)(func_dir)
+    series = np.vstack([mean_scaling(run)[0] for run in runs])
     remaining = dict(BUILT_IN)
     out_dir.mkdir(exist_ok=True)
     for path in sorted(design_dir.glob("*_design.tsv")):
@@ -30,8 +49,7 @@ def main(func_dir, design_dir, out_dir):
             weights = pd.Series(remaining.pop(name)).reindex(design.columns, fill_value=0)
             contrast = compute_contrast(*fitted, weights.to_numpy(float))
             for stat in ("effect_size", "effect_variance", "z_score"):
-                image = masker.inverse_transform(getattr(contrast, stat)().astype(np.float32))
-                image.to_filename(out_dir / f"{name}_{stat}.nii.gz")
+                save(getattr(contrast, stat)().astype(np.float32), out_dir / f"{name}_{stat}")
 
 
 if __name__ == "__main__":

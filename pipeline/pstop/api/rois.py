@@ -1,6 +1,7 @@
 """Each participant's mean in regions of interest."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -22,6 +23,7 @@ def roi_values(
     rois: Mapping[str, Mapping[str, Any]] | None = None,
     *,
     space: str | None = None,
+    surfaces: Sequence[str | Path] | None = None,
     zero_is_missing: bool = True,
     n_cpus: int | None = None,
 ) -> pd.DataFrame:
@@ -30,13 +32,15 @@ def roi_values(
     Parameters
     ----------
     maps : dict
-        ``{participant_id: map}`` or ``{contrast: {participant_id: map}}``. A map is a 3D image,
+        ``{participant_id: map}`` or ``{contrast: {participant_id: map}}``. A map is a 3D or CIFTI image,
         a pandas Series with a value for each region, or the path of either.
     rois : dict, optional
         The table ``[rois]`` of the settings, such as ``{"dacc": {"center": [-3, 14, 40]}}``,
         in millimetres. By default, the standard regions, or each region of regional maps.
     space : str, optional
         The maps' space, where their names and grid do not show it.
+    surfaces : two paths, optional
+        For CIFTI maps that pstop did not write, the left and right midthickness in MNI space.
     zero_is_missing : bool
         Whether an exact zero, like NaN, marks a value that a participant lacks.
     n_cpus : int, optional
@@ -50,7 +54,7 @@ def roi_values(
     """
     is_nested = isinstance(maps, Mapping) and any(isinstance(m, Mapping) for m in maps.values())
     effects = maps if is_nested else {"map": maps}
-    given = GivenMaps(effects, space=space, zero_is_missing=zero_is_missing)
+    given = GivenMaps(effects, space=space, surfaces=surfaces, zero_is_missing=zero_is_missing)
     settings = None if rois is None else as_settings({"rois": dict(rois)}).rois
     if not (regions := choose_rois(given.space, settings)):
         raise InputError('There is no ROI. Give `rois` or, for the default ones, space="MNI".')

@@ -2,10 +2,12 @@
 
 from pstop.errors import InputError
 from pstop.spaces.base import Series, Source, Space
+from pstop.spaces.grayordinates.space import Grayordinates
 from pstop.spaces.regions.space import Regions
 from pstop.spaces.volume.space import Volume
 
-KINDS: tuple[type[Space], ...] = (Regions, Volume)  # the first that accepts a source reads it
+# The first that accepts a source reads it.
+KINDS: tuple[type[Space], ...] = (Regions, Grayordinates, Volume)
 
 
 def kind_of(source: Source, what: str = "The data") -> type[Space]:

@@ -32,4 +32,6 @@ def write_group_mask(job: Job, cohort: Cohort) -> Elements:
         )
     job.writer.write_bytes(job.study.outputs.image("coverage"), space.encode_map(coverage))
     job.writer.write_bytes(job.study.outputs.image("mask"), space.encode_map(mask))
+    for path, content in space.mesh_files(job.study.outputs.image("mask"), is_group=True).items():
+        job.writer.write_bytes(path, content)
     return Elements(space, np.ascontiguousarray(mask))

@@ -35,6 +35,7 @@ def describe_group_tests(
     ]
     text = " ".join(filter(None, sentences))
     text = text.replace("voxel", space.element).replace("Voxel", space.element.capitalize())
+    text = " ".join(filter(None, [text, space.geometry_note()]))
     return text, (_AAL3,) if has_labels else ()
 
 

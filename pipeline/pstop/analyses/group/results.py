@@ -12,7 +12,6 @@ from pstop.analyses.group.maths.design import GroupDesign
 from pstop.analyses.group.maths.inference import Inference, Search
 from pstop.analyses.group.maths.peaks import find_peaks
 from pstop.analyses.group.maths.smoothness import equivalent_fwhm
-from pstop.analyses.group.settings import Correction
 from pstop.analyses.group.summary import TermSummary
 
 COLUMNS = {
@@ -21,8 +20,10 @@ COLUMNS = {
     "cluster": "The cluster's number within its contrast and term, largest first",
     "peak": "1 for the cluster's peak, then its sub-peaks by falling height",
     "sign": "1 for a positive effect or an F test, -1 for a negative effect",
-    "n_voxels": "The number of voxels",
-    "volume_ul": "The volume in microlitres",
+    "n_voxels": "The number of voxels, or of grayordinates",
+    "volume_ul": "The volume in microlitres; on the cortex, the area times a thickness of 2.5 mm",
+    "structure": "The CIFTI structure that holds the cluster",
+    "area_mm2": "The cluster's area on the cortex; n/a in the subcortex",
     "x": "The peak's left-right position in mm",
     "y": "The peak's back-front position in mm",
     "z": "The peak's bottom-top position in mm",
@@ -37,11 +38,13 @@ COLUMNS = {
 PEAK_COLUMNS = ["contrast", "term", "cluster", "peak", "x", "y", "z", "peak_z", "label"]
 
 
-def cluster_columns(correction: Correction) -> list[str]:
+def cluster_columns(search: Search) -> list[str]:
+    correction = search.settings.correction
+    facts = search.elements.space.cluster_facts(np.empty(0, np.intp), np.empty(0))
     extra = [f"p_{correction}"] if correction in ("monte_carlo", "fdr") else []
     return [
         "contrast", "term", "cluster", "sign", "n_voxels", "volume_ul", "x", "y", "z", "peak_z",
-        "p_fwe", *extra, "label",
+        "p_fwe", *extra, "label", *facts,
     ]  # fmt: skip
 
 
@@ -92,7 +95,8 @@ class TermResult:
         table = self.peaks[self.peaks["peak"] == 1]
         sizes = np.bincount(self._numbers)[1:]
         elements = self.search.elements
-        extents = np.bincount(self._numbers, elements.sizes)[1:]
+        unit = elements.space.unit_volume or np.nan
+        volumes = unit * np.bincount(self._numbers, elements.sizes)[1:]
         smallest = {}
         for name, p in self.inference.p_values.items():
             smallest[name] = np.full(len(sizes) + 1, np.nan)
@@ -100,10 +104,11 @@ class TermResult:
         table = table.assign(
             sign=np.sign(self.inference.observed.height[table.index]).astype(int),
             n_voxels=sizes,
-            volume_ul=extents * (elements.space.unit_volume or np.nan),
+            volume_ul=volumes,
+            **elements.space.cluster_facts(elements.members[table.index], volumes),
             **{name: p[1:] for name, p in smallest.items()},
         )
-        return table[cluster_columns(self.search.settings.correction)].reset_index(drop=True)
+        return table[cluster_columns(self.search)].reset_index(drop=True)
 
     def cluster_scores(self) -> NDArray[np.float64]:
         """The largest in each cluster; 0 where there are no draws to compare it with."""

@@ -67,7 +67,7 @@ def infer_group_maps(job: Job, visits: Sequence[Visit]) -> None:
                 findings.tests.append(result.summary(is_primary=primary))
                 findings.clusters.append(result.clusters().assign(score=result.cluster_scores()))
                 findings.peaks.append(result.peaks)
-    columns = cluster_columns(search.settings.correction)
+    columns = cluster_columns(search)
     # The ROI step makes clusters.tsv of these two, once it has the other primary tests.
     _write_table(job, "map_clusters", findings.clusters, [*columns, "score"])
     job.writer.write_bytes(nulls_path(job.study.outputs), encode_nulls(findings.nulls))

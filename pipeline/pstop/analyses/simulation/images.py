@@ -14,6 +14,7 @@ from pstop.analyses.simulation.settings import EffectSettings, SimulateSettings
 from pstop.common.arrays import Singles
 from pstop.errors import InputError
 from pstop.spaces.volume.nifti import Grid
+from pstop.spaces.volume.space import Volume
 from pstop.spaces.volume.template import read_template
 from pstop.spaces.volume.voxels import sample_nearest, voxel_positions
 
@@ -36,6 +37,10 @@ class Head:
     box: tuple[slice, ...]  # the phantom's place among the (z, y, x) voxels
     phantom: Phantom
 
+    @property
+    def space(self) -> Volume:
+        return Volume(self.grid, SPACE)
+
 
 def build_head(settings: SimulateSettings) -> Head:
     size = settings.voxel_size
@@ -47,7 +52,7 @@ def build_head(settings: SimulateSettings) -> Head:
     anatomy = sample_nearest(*read_template(), positions)
     mask = anatomy > 0
     regions = {
-        name: _sphere(name, effect, positions, mask, size)
+        name: planted_sphere(name, effect, positions, mask, size)
         for name, effect in settings.effects.items()
     }
     # Echo-planar contrast is roughly the reverse of the T1 template's.
@@ -88,7 +93,7 @@ def _as_int16(values: Singles) -> Singles:
     return np.rint(values, out=values).clip(-(2**15), 2**15 - 1, out=values)
 
 
-def _sphere(
+def planted_sphere(
     name: str,
     effect: EffectSettings,
     positions: NDArray[np.float64],

@@ -114,6 +114,7 @@ class SimulateSettings(Section):
     model: Literal["race", "policy"] = "race"
     delays: Literal["fixed", "staircase"] = "fixed"
     brain: Brain = "varied"
+    space: Literal["MNI152NLin2009cAsym", "fsLR"] = "MNI152NLin2009cAsym"
     voxel_size: Annotated[float, Field(ge=2, le=40)] = 4
     repetition_time: Annotated[float, Field(ge=0.1, le=10)] = 2
     start_time: Annotated[float, Field(ge=0, le=10)] = 0
@@ -134,4 +135,6 @@ class SimulateSettings(Section):
                 "start_time is the time to which slices were corrected; remove it, or set "
                 'slice_timing = "corrected"'
             )
+        if self.slice_timing != "corrected" and self.space == "fsLR":
+            raise ValueError("grayordinates lie in no slices; remove slice_timing")
         return self

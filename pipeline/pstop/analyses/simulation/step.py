@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pstop.analyses.simulation.behavior import invent_records
+from pstop.analyses.simulation.grayordinates import SurfaceHead, build_surface_head
 from pstop.analyses.simulation.images import SPACE, Head, build_head, write_bold
 from pstop.analyses.simulation.maths.bold import simulate_bold
 from pstop.analyses.simulation.maths.responses import PlantedResponse
@@ -17,15 +18,17 @@ from pstop.analyses.simulation.records import PREPROCESSED, Records, Scan, rando
 from pstop.analyses.simulation.settings import SimulateSettings
 from pstop.analyses.simulation.source import copy_records
 from pstop.analyses.simulation.truth import plant_responses, with_outcome, write_truth
-from pstop.common.arrays import Floats
+from pstop.common.arrays import Floats, Singles
 from pstop.common.progress import Progress, no_progress
 from pstop.common.resources import Resources
 from pstop.common.threads import worker_threads
 from pstop.common.writer import Writer
 from pstop.config.settings import Settings
 from pstop.errors import InputError
-from pstop.spaces.volume.nifti import encode_image
+from pstop.spaces.names import GRAYORDINATES
 from pstop.study.simulated import TRUTH, dataset_description
+
+AnyHead = Head | SurfaceHead
 
 _STAGING = ".simulating-"
 _NOT_BIDS = {
@@ -47,7 +50,8 @@ def simulate_study(
 ) -> None:
     """Fill a new or empty folder. With `source`, events and confounds come from that dataset."""
     _check_request(bids_dir, source, task, participants)
-    head = build_head(settings.simulate)
+    build = build_surface_head if settings.simulate.space == GRAYORDINATES else build_head
+    head = build(settings.simulate)
     with _staged(bids_dir) as root:
         if source is None:
             records = invent_records(root, settings, task or "stop", progress)
@@ -57,7 +61,7 @@ def simulate_study(
         people = with_outcome(records, settings.simulate)
         planted = plant_responses(records, people, settings.simulate)
         _write_scans(root, records, planted, head, settings.simulate, resources, progress)
-        write_truth(root / TRUTH, records, planted, head, settings)
+        write_truth(root / TRUTH, records, planted, head.space, head.regions, settings)
         _describe(root, records, people)
 
 
@@ -96,10 +100,14 @@ def _staged(bids_dir: Path) -> Iterator[Path]:
             entry.rename(bids_dir / entry.name)
 
 
-def _require_room(bids_dir: Path, records: Records, head: Head, settings: SimulateSettings) -> None:
+def _require_room(
+    bids_dir: Path, records: Records, head: AnyHead, settings: SimulateSettings
+) -> None:
     n_volumes = sum(len(scan.motion) for each in records.recordings for scan in each.scans)
     n_voxels = np.count_nonzero(head.phantom.baseline)
-    needed = int(n_volumes * n_voxels * np.dtype(settings.dtype).itemsize)
+    needed = int(
+        n_volumes * n_voxels * np.dtype(settings.dtype if isinstance(head, Head) else "f4").itemsize
+    )
     if needed > (free := shutil.disk_usage(bids_dir).free):
         raise InputError(
             f"The images need about {needed / 1e9:,.1f} GB, and {bids_dir} has {free / 1e9:,.1f} "
@@ -111,15 +119,17 @@ def _write_scans(
     root: Path,
     records: Records,
     planted: list[dict[str, PlantedResponse]],
-    head: Head,
+    head: AnyHead,
     settings: SimulateSettings,
     resources: Resources,
     progress: Progress,
 ) -> None:
-    mask, writer = encode_image(head.mask, head.grid, "mni"), Writer()
+    mask, writer = head.space.encode_map(head.mask) if isinstance(head, Head) else b"", Writer()
+    if isinstance(head, SurfaceHead):
+        for person in dict.fromkeys(each.participant_id for each in records.recordings):
+            head.write_meshes(root / PREPROCESSED, person, settings.seed)
 
     def write(scan: Scan, responses: dict[str, PlantedResponse]) -> None:
-        stem = f"{root / PREPROCESSED / scan.stem}_space-{SPACE}"
         sidecar: dict[str, object] = {
             "RepetitionTime": scan.repetition_time,
             "SkullStripped": not settings.background,
@@ -128,9 +138,16 @@ def _write_scans(
             sidecar["StartTime"] = scan.start_time
         else:
             sidecar["SliceTimingCorrected"] = False
-        writer.write_json(Path(f"{stem}_desc-preproc_bold.json"), sidecar)
-        writer.write_bytes(Path(f"{stem}_desc-brain_mask.nii.gz"), mask)
-        _write_image(Path(f"{stem}_desc-preproc_bold.nii.gz"), scan, responses, head, settings)
+        stem, chunks = root / PREPROCESSED / scan.stem, _simulate(scan, responses, head, settings)
+        timing = len(scan.motion), scan.repetition_time
+        if isinstance(head, SurfaceHead):
+            writer.write_json(Path(f"{stem}_{head.entities}_bold.json"), sidecar)
+            head.write_bold(Path(f"{stem}_{head.entities}_bold.dtseries.nii"), chunks, *timing)
+            return
+        start = f"{stem}_space-{SPACE}_desc"
+        writer.write_json(Path(f"{start}-preproc_bold.json"), sidecar)
+        writer.write_bytes(Path(f"{start}-brain_mask.nii.gz"), mask)
+        write_bold(Path(f"{start}-preproc_bold.nii.gz"), chunks, head, *timing, settings.dtype)
 
     with worker_threads(resources) as pool:
         tasks = [
@@ -143,13 +160,9 @@ def _write_scans(
             progress("Simulating images", done, len(tasks))
 
 
-def _write_image(
-    path: Path,
-    scan: Scan,
-    responses: dict[str, PlantedResponse],
-    head: Head,
-    settings: SimulateSettings,
-) -> None:
+def _simulate(
+    scan: Scan, responses: dict[str, PlantedResponse], head: AnyHead, settings: SimulateSettings
+) -> Iterator[Singles]:
     starts = scan.repetition_time * np.arange(len(scan.motion), dtype=float)
     times = np.add.outer(_slice_times(scan, head, settings), starts)
     courses = np.zeros((*times.shape, len(responses)))
@@ -157,11 +170,10 @@ def _write_image(
         course = response.time_course(scan.trials, scan.duration, times.ravel())
         courses[..., index] = course.reshape(times.shape)
     rng = random_stream(settings.seed, "image", scan.stem.name)
-    chunks = simulate_bold(head.phantom, courses, scan.motion, settings.noise, rng)
-    write_bold(path, chunks, head, len(starts), scan.repetition_time, settings.dtype)
+    return simulate_bold(head.phantom, courses, scan.motion, settings.noise, rng)
 
 
-def _slice_times(scan: Scan, head: Head, settings: SimulateSettings) -> Floats:
+def _slice_times(scan: Scan, head: AnyHead, settings: SimulateSettings) -> Floats:
     """Seconds into a volume, for each axial slice of the phantom or for all of them at once."""
     if settings.slice_timing == "corrected":
         return np.array([scan.start_time])

@@ -1,18 +1,20 @@
 """How strongly each simulated participant responds, and the written record of it."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from pstop.analyses.simulation.images import SPACE, Head
 from pstop.analyses.simulation.maths.responses import PlantedResponse, varied_shape
 from pstop.analyses.simulation.records import Recording, Records, random_stream, with_column
 from pstop.analyses.simulation.settings import EffectSettings, SimulateSettings
 from pstop.brains.shapes import Shape
+from pstop.common.arrays import Flags
 from pstop.common.writer import Writer
 from pstop.config.settings import Settings
-from pstop.spaces.volume.nifti import encode_image
+from pstop.spaces.base import Space
+from pstop.spaces.names import map_extension
 
 _TRUTH_COLUMNS = {
     "participant_id": "The participant",
@@ -69,7 +71,8 @@ def write_truth(
     folder: Path,
     records: Records,
     planted: list[dict[str, PlantedResponse]],
-    head: Head,
+    space: Space,
+    regions: Mapping[str, Flags],
     settings: Settings,
 ) -> None:
     writer = Writer()
@@ -81,9 +84,9 @@ def write_truth(
     ]
     table = pd.DataFrame(rows, columns=list(_TRUTH_COLUMNS))
     writer.write_table(folder / "effects.tsv", table, _TRUTH_COLUMNS)
-    for name, region in head.regions.items():
-        path = folder / f"space-{SPACE}_desc-{name}_mask.nii.gz"
-        writer.write_bytes(path, encode_image(region, head.grid, "mni"))
+    for name, region in regions.items():
+        path = folder / f"space-{space.name}_desc-{name}_mask{map_extension(space.name)}"
+        writer.write_bytes(path, space.encode_map(region))
     record = {"group_column": records.group_column, "groups": records.groups}
     writer.write_json(folder / "settings.json", record | simulated_settings(settings))
 

@@ -32,7 +32,7 @@ _PREFIX = "CIFTI_STRUCTURE_"
 _CIFTI_EXTENSION = 32
 _DENSE_SERIES, _DENSE_SCALARS = 3002, 3006
 _BLOCK_BYTES = 2**21  # read at once; a larger block would leave the processor's cache
-_MAX_GAP = 8  # rows that cost less to read than to skip
+_MAX_GAP = 32  # rows that cost less to read than to skip
 _READ_ERRORS = (
     OSError, EOFError, ValueError, KeyError, ElementTree.ParseError, HeaderDataError,
     WrapStructError,

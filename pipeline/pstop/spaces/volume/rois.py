@@ -87,7 +87,10 @@ def read_mask_image(
     path: Path, grid: Grid, key: str, threshold: float | None = None
 ) -> NDArray[np.bool_]:
     """A mask on any grid of the same space, at the centres of the voxels of `grid`."""
-    values = _resampled(*read_volume(path), grid)
+    return binary_mask(_resampled(*read_volume(path), grid), path, key, threshold)
+
+
+def binary_mask(values: Floats, path: Path, key: str, threshold: float | None) -> NDArray[np.bool_]:
     is_graded = (values != np.rint(values)).any() and len(np.unique(values)) > 2
     if threshold is None and is_graded:
         raise InputError(
@@ -111,24 +114,33 @@ def sphere(name: str, roi: RoiSettings, grid: Grid) -> Roi:
 def _atlas_regions(name: str, path: Path, labels: tuple[int, ...] | None, grid: Grid) -> list[Roi]:
     """The listed labels as one region, or else one region for each label."""
     volume, source = read_volume(path)
-    present = np.unique(np.nan_to_num(volume))
-    if np.abs(present - np.rint(present)).max() > 0.01 or len(present) > MAX_ROIS + 1:
-        raise InputError(
-            f"rois.{name}: {path} is not an atlas of up to {MAX_ROIS} whole-number labels. "
-            "For a probability map, use mask and threshold."
-        )
+    present = checked_labels(name, path, volume, labels)
     values = np.rint(_resampled(volume, source, grid)).astype(int).ravel()
     if labels:
-        if absent := sorted(set(labels) - set(np.rint(present).tolist())):
-            raise InputError(f"rois.{name}: {path} has no label {absent[0]}. Correct labels.")
         definition = f"labels {', '.join(map(str, labels))} of {path.name}"
         return [Roi(name, definition, np.flatnonzero(np.isin(values, labels)))]
     # A label that the maps' grid misses stays, so that the report can name it.
     members, nothing = members_by_label(values), np.empty(0, np.intp)
     return [
         Roi(f"{name}_{label}", f"label {label} of {path.name}", members.get(label, nothing))
-        for label in sorted(set(np.rint(present).astype(int).tolist()) - {0})
+        for label in present
     ] or [Roi(name, f"the atlas {path.name}", nothing)]
+
+
+def checked_labels(
+    name: str, path: Path, volume: NDArray[Any], wanted: tuple[int, ...] | None
+) -> list[int]:
+    """An atlas's labels but 0. They must be whole numbers, and include those `wanted`."""
+    present = np.unique(np.nan_to_num(volume))
+    if np.abs(present - np.rint(present)).max() > 0.01 or len(present) > MAX_ROIS + 1:
+        raise InputError(
+            f"rois.{name}: {path} is not an atlas of up to {MAX_ROIS} whole-number labels. "
+            "For a probability map, use mask and threshold."
+        )
+    labels = set(np.rint(present).astype(int).tolist())
+    if absent := sorted(set(wanted or ()) - labels):
+        raise InputError(f"rois.{name}: {path} has no label {absent[0]}. Correct labels.")
+    return sorted(labels - {0})
 
 
 def _resampled(volume: NDArray[Any], source: Grid, grid: Grid) -> NDArray[np.float64]:

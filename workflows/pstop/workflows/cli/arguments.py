@@ -27,6 +27,7 @@ SETTING_OPTIONS = {
     "demo": {},
     "simulate": {
         "participants": "how many participants",
+        "space": "MNI152NLin2009cAsym, or fsLR for CIFTI",
         "voxel_size": "in millimetres",
         "seed": "of the random numbers",
     },
@@ -112,7 +113,7 @@ def analysis_parser() -> argparse.ArgumentParser:
     _add_labels(parser, "participant", "sub-")
     _add_labels(parser, "session", "ses-")
     _add_task(parser)
-    parser.option("--space", help="the images' space, where there are several")
+    parser.option("--space", help="the images' space, where there are several; fsLR for CIFTI")
     parser.option("--atlas", help="the regional series' parcellation, where there are several")
     parser.option(
         "--derivatives",

@@ -3,7 +3,7 @@
 Arrays are indexed by (volume, z, y, x), the order in which NIfTI stores them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +24,8 @@ class Phantom:
     baseline: Singles  # (z, y, x)
     regions: Singles  # (effects, z, y, x): 1 inside each planted sphere
     voxel_size: float
+    # Where the elements form no grid: from white noise, as (fields, elements), to smooth noise.
+    smooth: Callable[[Singles], Singles] | None = None
 
 
 class SmoothNoise:
@@ -31,13 +33,16 @@ class SmoothNoise:
 
     def __init__(self, phantom: Phantom, fwhm: float, rng: np.random.Generator) -> None:
         self._shape = phantom.baseline.shape
-        self._rng = rng
+        self._rng, self._smooth = rng, phantom.smooth
         sigma = max(fwhm / _FWHM_PER_SIGMA / phantom.voxel_size, 1e-3)
-        self._kernels = [_gaussian_matrix(length, sigma) for length in self._shape]
+        lengths = () if phantom.smooth else self._shape
+        self._kernels = [_gaussian_matrix(length, sigma) for length in lengths]
 
     def draw(self, count: int) -> Singles:
         """Independent fields, as (count, voxels)."""
         z, y, x = self._shape
+        if self._smooth:
+            return self._smooth(self._rng.standard_normal((count, z * y * x), np.float32))
         along_z, along_y, along_x = self._kernels
         fields = self._rng.standard_normal((count * z * y, x), np.float32) @ along_x.T
         fields = along_y @ fields.reshape(count * z, y, x)
