@@ -32,8 +32,8 @@ def roi_values(
     Parameters
     ----------
     maps : dict
-        ``{participant_id: map}`` or ``{contrast: {participant_id: map}}``. A map is a 3D or CIFTI image,
-        a pandas Series with a value for each region, or the path of either.
+        ``{participant_id: map}`` or ``{contrast: {participant_id: map}}``. A map is a 3D or
+        CIFTI image, a pandas Series with a value for each region, or the path of either.
     rois : dict, optional
         The table ``[rois]`` of the settings, such as ``{"dacc": {"center": [-3, 14, 40]}}``,
         in millimetres. By default, the standard regions, or each region of regional maps.

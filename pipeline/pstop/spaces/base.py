@@ -232,6 +232,10 @@ class Space(ABC):
     @abstractmethod
     def default_rois(self) -> list[Roi]: ...
 
+    def paper_rois(self) -> list[Roi]:
+        """Spheres at the source papers' peaks, where the space has such places."""
+        return self.default_rois()
+
     @abstractmethod
     def read_rois(self, settings: Mapping[str, RoiSettings]) -> list[Roi]: ...
 

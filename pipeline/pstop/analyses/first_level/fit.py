@@ -115,7 +115,6 @@ def load_runs(
     space, mask = sources[0].space, brain
     for source in sources:
         mask = acquired(source, mask)
-    smoother = space.smoother(mask, settings.smoothing_fwhm)
     spheres, sampling = space.sample_patches(mask), Sampling(space, mask)
 
     def extract(volume: NDArray[Any]) -> NDArray[np.float32]:
@@ -133,9 +132,15 @@ def load_runs(
     series: SmoothedSeries
     with ExitStack() as stores, worker_threads(resources) as pool:
         prepared = designs, pool.submit(Glm, designs.models, settings.noise)
+        # The screening of whole rows goes on while the smoother's weights are found.
+        watching = [
+            pool.submit(each.watcher.see_all) for each in readers if sources[0].read_elements
+        ]
+        smoother = space.smoother(mask, settings.smoothing_fwhm)
         if isinstance(smoother, RowSmoother):
             series = SmoothedOnDemand(sources, smoother, len(sampling.elements), spheres)
-            list(pool.map(lambda reader: reader.watcher.see_all(), readers))
+            for task in watching:
+                task.result()
         else:
             series, done = stores.enter_context(open_store(shape, spare_bytes, scratch)), count(1)
             _read_series(

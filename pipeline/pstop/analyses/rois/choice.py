@@ -6,9 +6,6 @@ from collections.abc import Mapping, Sequence
 from pstop.analyses.rois.settings import MAX_ROIS, RoiSettings
 from pstop.errors import InputError
 from pstop.spaces.base import Roi, Space
-from pstop.spaces.volume.atlas import is_mni
-from pstop.spaces.volume.default_rois import paper_spheres
-from pstop.spaces.volume.space import Volume
 
 
 def choose_rois(
@@ -16,9 +13,7 @@ def choose_rois(
 ) -> list[Roi]:
     """The user's ROIs, or else those that `group.default_rois` names."""
     if settings is None:
-        if defaults == "spheres" and isinstance(space, Volume) and is_mni(space.name):
-            return paper_spheres(space.grid)
-        return space.default_rois()
+        return space.paper_rois() if defaults == "spheres" else space.default_rois()
     _require_few(len(settings))
     regions = space.read_rois(settings)
     if settings:

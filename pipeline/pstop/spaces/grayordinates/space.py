@@ -114,7 +114,7 @@ class Grayordinates(Space):
         if not (isinstance(other, Grayordinates) and other.layout.matches(self.layout)):
             raise InputError(
                 f"{what} has other grayordinates, or another order of them: {other}, where the "
-                f"others have {self}. Resample it with `wb_command -cifti-resample`, or leave it out."
+                f"others have {self}. Resample it with `wb_command -cifti-resample`, or drop it."
             )
 
     def read_map(self, source: Source, what: str | None = None) -> Map:

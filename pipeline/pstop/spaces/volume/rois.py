@@ -18,15 +18,7 @@ from pstop.spaces.volume.nifti import Grid, read_volume
 from pstop.spaces.volume.voxels import is_inside, sample_nearest, to_indices
 
 
-def default_regions(grid: Grid) -> list[Roi]:
-    from pstop.spaces.volume.default_rois import anatomical_regions
-
-    return anatomical_regions(grid)
-
-
-def read_regions(
-    settings: Mapping[str, RoiSettings], grid: Grid, *, is_mni: bool = True
-) -> list[Roi]:
+def read_regions(settings: Mapping[str, RoiSettings], grid: Grid, *, is_mni: bool) -> list[Roi]:
     """A region that holds no voxel is refused, unless it is one label among many of an atlas."""
     regions = []
     for name, roi in settings.items():

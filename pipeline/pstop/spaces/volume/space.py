@@ -20,6 +20,7 @@ from pstop.spaces.intents import Intent
 from pstop.spaces.pictures import Painter
 from pstop.spaces.volume import nifti, rois
 from pstop.spaces.volume.atlas import is_mni, label_coordinates
+from pstop.spaces.volume.default_rois import anatomical_regions, paper_spheres
 from pstop.spaces.volume.nifti import Grid
 from pstop.spaces.volume.slices import SlicePainter
 from pstop.spaces.volume.smoothing import MaskedSmoother, sample_spheres
@@ -155,10 +156,13 @@ class Volume(Space):
         return list(label_coordinates(positions)) if is_mni(self.name) else [None] * len(members)
 
     def default_rois(self) -> list[Roi]:
-        return rois.default_regions(self.grid) if is_mni(self.name) else []
+        return anatomical_regions(self.grid) if is_mni(self.name) else []
+
+    def paper_rois(self) -> list[Roi]:
+        return paper_spheres(self.grid) if is_mni(self.name) else []
 
     def read_rois(self, settings: Mapping[str, RoiSettings]) -> list[Roi]:
-        return rois.read_regions(settings, self.grid)
+        return rois.read_regions(settings, self.grid, is_mni=is_mni(self.name))
 
     def read_mask(self, path: Path, key: str) -> Flags:
         return rois.read_mask_image(path, self.grid, key)
