@@ -18,6 +18,7 @@ from pstop.study.by_hand import stated_exclusions
 from pstop.study.job import Job
 from pstop.study.participants import computed_covariates, read_people
 from pstop.study.people import People, choose_people
+from pstop.study.statmaps import read_statmaps
 from pstop.study.study import Study, Visit
 from pstop.study.summaries import Exclusion, FitSummary
 from pstop.study.verdicts import read_verdicts
@@ -72,10 +73,13 @@ class Cohort(People):
     ) -> NDArray[np.float32]:
         """Effects or their variances as (contrasts, elements); NaN where the person has none."""
         rows = np.full((len(contrasts), len(elements)), np.nan, np.float32)
+        values = {
+            member.visit.name: self._read_statmaps(member, contrasts, elements, stat)
+            for member in self.members[person]
+        }
         for index, contrast in enumerate(contrasts):
             parts = [
-                (weight**2 if stat == "variance" else weight)
-                * elements.take(self._read_statmap(visit, contrast, stat))
+                (weight**2 if stat == "variance" else weight) * values[visit.name][contrast]
                 for visit, weight in self._weighted_visits(person, contrast)
             ]
             if parts:
@@ -83,8 +87,13 @@ class Cohort(People):
         rows[:, ~elements.take(self.read_mask(person))] = np.nan
         return rows
 
-    def _read_statmap(self, visit: Visit, contrast: str, stat: str) -> NDArray[Any]:
-        return self.space.read_map(self.study.outputs_of(visit).statmap(contrast, stat))
+    def _read_statmaps(
+        self, member: _Member, contrasts: Sequence[str], elements: Elements, stat: str
+    ) -> dict[str, NDArray[Any]]:
+        fit = member.fit or FitSummary()
+        own = [contrast for contrast in contrasts if contrast in fit.contrasts]
+        maps = read_statmaps(self.study.outputs_of(member.visit), fit, self.space, own, stat)
+        return dict(zip(own, map(elements.take, maps), strict=True))
 
     def _weighted_visits(self, person: str, contrast: str) -> list[tuple[Visit, float]]:
         visits = [m.visit for m in self.members[person] if m.fit and contrast in m.fit.contrasts]

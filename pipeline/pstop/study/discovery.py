@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pstop.config.settings import Settings
 from pstop.errors import InputError, suggest
-from pstop.spaces.names import GRAYORDINATES, atlas_of, is_cifti
+from pstop.spaces.names import GRAYORDINATES, atlas_of
 from pstop.study import by_hand
 from pstop.study.bids_filter import BidsFilter, read_bids_filter
 from pstop.study.folders import (
@@ -271,7 +271,7 @@ def _visits(search: _Search, label: str, task: str, grid: str | None) -> Iterato
 
 
 def _with_meshes(run: Run) -> Run:
-    return replace(run, meshes=find_meshes(run.bold)) if run.bold and is_cifti(run.bold) else run
+    return replace(run, meshes=find_meshes(run.bold)) if run.bold else run
 
 
 def _is_of(file: BidsFile, label: str, task: str) -> bool:

@@ -172,6 +172,7 @@ def _inputs(
             if run.bold:
                 yield run.bold, image_identity
                 small += [run.mask, run.confounds, *run.sidecars]
+                small += () if study.settings.first_level.surfaces else run.meshes
                 small += _if_present(run.confounds.with_suffix(".json")) if run.confounds else []
     yield from ((path, content_identity) for path in small if path)
 

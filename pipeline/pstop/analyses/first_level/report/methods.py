@@ -10,7 +10,7 @@ from pstop.report.blocks import Block, Paragraph, Section
 from pstop.report.page import Points
 from pstop.report.sources import ReportData
 from pstop.report.text import counted, listed, spanned
-from pstop.spaces.names import atlas_of
+from pstop.spaces.names import GRAYORDINATES, atlas_of, element_of
 from pstop.study.by_hand import named_runs
 from pstop.study.filters import FILTER_NOTE
 from pstop.study.metadata import MIDDLE_OF_ACQUISITION, read_json
@@ -63,7 +63,7 @@ def first_level_methods(sample: ReportData) -> tuple[tuple[str, ...], tuple[str,
         *_images(sample, fits, runs),
         *_models(settings.first_level, fits),
         *_nuisance(settings.confounds, settings.exclude, runs),
-        *_estimation(settings.first_level, fits, is_regional=bool(atlas_of(sample.study.space))),
+        *_estimation(settings.first_level, fits, element_of(sample.study.space)),
     )
     return sentences, (_HARLE_2016,)
 
@@ -126,7 +126,14 @@ def _images(sample: ReportData, fits: list[FitSummary], runs: list[RunSummary]) 
         yield from _regional_series(atlas, fits)
         return
     fwhm = sample.study.settings.first_level.smoothing_fwhm
-    smoothed = f"smoothed within the brain mask by a Gaussian of {fwhm:g} mm FWHM"
+    where = "within the brain mask"
+    if sample.study.space == GRAYORDINATES:
+        named = sample.study.settings.first_level.surfaces
+        whose = (
+            f"the surfaces {named[0].name} and {named[1].name}" if named else "each person's cortex"
+        )
+        where = f"along {whose}, and within each subcortical structure,"
+    smoothed = f"smoothed {where} by a Gaussian of {fwhm:g} mm FWHM"
     yield f"Images were {smoothed if fwhm else 'not smoothed'}."
 
 
@@ -227,10 +234,9 @@ def _nuisance(
 
 
 def _estimation(
-    settings: FirstLevelSettings, fits: list[FitSummary], *, is_regional: bool
+    settings: FirstLevelSettings, fits: list[FitSummary], element: str
 ) -> Iterator[str]:
-    element = "region" if is_regional else "voxel"
-    units = "the series' own units" if is_regional else "percent of the voxel's mean"
+    units = "the series' own units" if element == "region" else f"percent of the {element}'s mean"
     method = {
         "arma": f"generalised least squares, with a {element}wise ARMA(1,1) noise model corrected "
         "for the bias that the design puts into residual autocorrelation",
