@@ -25,8 +25,12 @@ _SIGNATURE_NAMES = {
 
 
 def is_headline(row: Row) -> bool:
-    """False where tissue that learns nothing could give the effect."""
-    return str(row.get("within_leak")).lower() != "true"
+    """False where tissue that learns nothing could give the effect.
+
+    So it is for a cluster too far down its table to have been measured, since nothing is known.
+    """
+    is_measured = pd.notna(row.get("roi", ""))
+    return is_measured and str(row.get("within_leak")).lower() != "true"
 
 
 def signature_name(signature: str) -> str:

@@ -97,7 +97,7 @@ class Judge:
             held.setdefault(roi, []).append((signature, level))
 
         def verdict(roi: str, contrast: str, own: str) -> tuple[str | None, str | None]:
-            if contrast not in CLAIMS:
+            if contrast not in CLAIMS or not roi:
                 return None, None
             fitting = [
                 (signature, level)

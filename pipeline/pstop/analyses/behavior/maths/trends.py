@@ -20,6 +20,9 @@ def fitted_trend(x: Floats, y: Floats, counts: Floats, *, is_rate: bool) -> tupl
         line = coefficients[0] + coefficients[1] * (at - x.mean()) / x.std()
         return np.asarray(special.expit(line) if is_rate else line)
 
-    fit = optimize.least_squares(lambda each: np.sqrt(counts) * (curve(each, x) - y), np.zeros(2))
+    def residuals(coefficients: Floats) -> Floats:
+        return np.asarray(np.sqrt(counts) * (curve(coefficients, x) - y))
+
+    fit = optimize.least_squares(residuals, np.zeros(2))
     across = np.linspace(x.min(), x.max(), 50)
     return across, curve(fit.x, across)

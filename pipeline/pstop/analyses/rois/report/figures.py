@@ -185,7 +185,8 @@ def _draw_scatter(axes: Axes, groups: Groups) -> None:
     for place, rows in enumerate(groups.values()):
         known = rows[["x", "y"]].dropna()
         x, y = known.to_numpy(float).T
-        draw_dots(axes, *_thinned(known).to_numpy(float).T, place, len(everyone))
+        shown = _thinned(known).to_numpy(float)
+        draw_dots(axes, shown[:, 0], shown[:, 1], place, len(everyone))
         if len(set(x)) > 1:
             ends = np.array([x.min(), x.max()])
             line = np.polynomial.Polynomial.fit(x, y, 1)(ends)
