@@ -304,4 +304,4 @@ def members_by_label(labels: Map) -> dict[int, Indices]:
     members = np.flatnonzero(flat)
     members = members[np.argsort(flat[members], kind="stable")]
     found, starts = np.unique(flat[members], return_index=True)
-    return dict(zip(found.tolist(), np.split(members, starts[1:]), strict=False))
+    return dict(zip(found.astype(int).tolist(), np.split(members, starts[1:]), strict=False))

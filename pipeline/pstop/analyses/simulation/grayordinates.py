@@ -45,6 +45,7 @@ _NUCLEI = {
     "PUTAMEN": ("Putamen",),
     "THALAMUS": ("Thalamus",),
 }
+_WALL_CENTRE, _WALL_SHARE = (0, -15, 5), 0.086
 _POSE_MM, _POSE_RADIANS = 10, 0.08
 
 
@@ -141,7 +142,9 @@ def make_hemisphere(side: str, size: float) -> tuple[Mesh, Flags]:
     shares /= shares.sum(axis=1, keepdims=True)
     points = (template.points[corners] * shares).sum(axis=1)
     thickness = np.vecdot(read_fsaverage("thick", side)[corners], shares[..., 0])
-    is_cortex = thickness > np.quantile(thickness, 0.086)
+    # The wall has no thickness. The distance keeps thin cortex elsewhere from joining it.
+    score = thickness + np.linalg.norm(points - _WALL_CENTRE, axis=1) / 20
+    is_cortex = score > np.quantile(score, _WALL_SHARE)
     return Mesh(points, triangles, is_standard=True), is_cortex
 
 

@@ -94,6 +94,8 @@ class Grayordinates(Space):
         if isinstance(files, str) or len(files) != 2:
             raise InputError("Give two surfaces: the left hemisphere's, then the right one's.")
         pair = tuple(map(Path, files))
+        # One participant's mesh may be named for everyone, and is still in that person's place.
+        is_standard &= not pair[0].name.startswith("sub-")
         return replace(self, surfaces=Surfaces(self.layout, (pair,), is_standard))
 
     def require_meshes(self) -> None:
