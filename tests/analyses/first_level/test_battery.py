@@ -28,6 +28,7 @@ from tests.analyses.first_level.helpers import (
     TWO_DERIVATIVES,
     as_bold,
     fit,
+    make_noise,
     make_runs,
     make_trials,
     response,
@@ -121,6 +122,42 @@ def test_the_bound_follows_the_units_of_a_series_that_is_not_in_percent(stored_l
     scales = np.array([0, 1e-4, 1, 500])
     bounds = largest_leaks(stored, scales[:, None] * peaks, in_percent=False)
     np.testing.assert_allclose(bounds, scales * largest_leaks(stored, peaks, in_percent=True))
+
+
+def fitted_means(scan, heights):
+    """Each contrast, by shape and slice time, from noise that is paired with its negative."""
+
+    def signal(shape, trials, times):
+        return brain_signal(shape, trials, heights[trials.index].to_numpy(), ACTIVITY, times)
+
+    rng = np.random.default_rng(0)
+    signals = np.vstack([over_runs(scan, partial(signal, shape)) for shape in SHAPES]).T
+    noise = 0.3 * make_noise(rng, "ar1 and white", scan.runs, signals.shape[1])
+    series = as_bold(np.hstack([signals + noise, signals - noise]), scan.runs, rng)
+    effects = fit(scan.trials, scan.runs, series, scan.duration)
+    means = {name: each.reshape(2, -1).mean(axis=0) for name, each in effects.items()}
+    return pd.DataFrame(means, CASES[: signals.shape[1]])
+
+
+@pytest.mark.slow
+def test_what_another_shape_does_to_true_effects(scans):
+    def mean(heights):
+        return sum(fitted_means(scan, heights(scan.trials)) for scan in scans) / len(scans)
+
+    def centred(trials):
+        return trials.p_stop - trials.p_stop.mean()
+
+    stops = mean(lambda trials: 1.0 * (trials.spe > 0))
+    expecting = mean(centred)
+    surprised = mean(lambda trials: centred(trials) * -np.sign(trials.spe))
+    table = pd.DataFrame({
+        "stopMinusGo": stops.stopMinusGo, "pstop": expecting.pstop, "upe": surprised.upe,
+        "pstop into stopMinusGo": expecting.stopMinusGo, "upe into pstop": surprised.pstop,
+    })  # fmt: skip
+    print(table.round(2).to_string())
+    assert table[["pstop", "upe"]].drop(["fast", "narrow"]).min(axis=None) > 0
+    assert table["pstop into stopMinusGo"].abs().max() < 0.2
+    assert table["upe into pstop"].abs().max() < 0.25
 
 
 def test_a_fixed_pace_without_rests_does_not_identify_the_go_response():

@@ -85,7 +85,7 @@ def test_huge_dimensions_are_refused_from_the_header(tmp_path, shape):
 @given(st.integers(0, 1000), st.sampled_from([0, 2.5, 4, 8]))
 def test_smoothing_is_a_weighted_mean_of_the_mask_alone(seed, fwhm):
     rng, sizes = np.random.default_rng(seed), np.array([2, 3, 2.5])
-    mask = np.pad(rng.random((7, 8, 9)) < 0.7, [(1, 0), (0, 2), (1, 1)])
+    mask = np.pad(rng.random((18, 35, 21)) < 0.7, [(1, 0), (0, 2), (1, 1)])
     volume = np.where(mask, rng.normal(size=mask.shape), np.nan)
 
     def blur(values):
