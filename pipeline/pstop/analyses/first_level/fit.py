@@ -129,6 +129,7 @@ def load_runs(
     ]
     shape = (n_volumes, len(sampling.elements) + len(spheres))
     spare_bytes = resources.mem_gb * 1e9 - working_bytes(*shape, resources.n_cpus)
+    spare_bytes -= sampling.watching_bytes(len(sources), n_volumes)
     series: SmoothedSeries
     with ExitStack() as stores, worker_threads(resources) as pool:
         prepared = designs, pool.submit(Glm, designs.models, settings.noise)

@@ -28,7 +28,7 @@ class Screen:
     spikes: Flags  # (volumes,)
     intensity: Singles  # of each element in the order of `mask.T`, as a share of the brain's
     marks: ScanMarks
-    blocks: Floats  # (volumes, blocks): the mean signal in each of `Sampling.blocks`
+    blocks: Floats  # (volumes, blocks): the summed signal in each of `Sampling.blocks`
 
 
 class Sampling:
@@ -52,6 +52,11 @@ class Sampling:
         labels = np.searchsorted(self._starts, np.argsort(members), "right") - 1
         ones = csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))))
         return np.asarray(ones @ source.scaled(source.read_elements(np.sort(members))), float).T
+
+    def watching_bytes(self, n_runs: int, n_volumes: int) -> int:
+        """The memory that the watchers of all runs take."""
+        by_volume = 4 * len(self.probes) + 8 * len(self.blocks)
+        return n_volumes * by_volume + n_runs * 4 * (_N_ANCHORS + 1) * len(self.elements)
 
     def block_sums(self, smoothed: Singles) -> Singles:
         return np.add.reduceat(smoothed.take(self._by_block), self._starts)
@@ -95,12 +100,12 @@ class Watcher:
         source, has_baseline = self._source, self._source.space.has_baseline
         probes = source.scaled(self._probes)
         spikes = screening.find_spikes(probes, self._censored, has_baseline=has_baseline)
-        intensity = np.ones(len(self._sampling.elements), np.float32)
+        intensity: Singles = np.ones(len(self._sampling.elements), np.float32)
         sound = [values for index, values in self._anchors.items() if not spikes[index]]
         if has_baseline and sound:
-            level = source.scaled(np.mean(np.array(sound), axis=0, dtype=np.float32))
+            level = source.scaled(np.asarray(np.mean(np.array(sound), axis=0, dtype=np.float32)))
             typical = screening.brain_intensity(level[spread_positions(len(level), _N_PROBES)])
-            intensity = level / (typical or 1)
+            intensity = level / np.float32(typical or 1)
         return Screen(spikes, intensity, _marks(source, self._opening), self._blocks)
 
 
