@@ -9,8 +9,10 @@ import pytest
 from scipy import signal
 
 from pstop import api
+from pstop.analyses.first_level.maths.leaks import check_designs, largest_leaks
 from pstop.analyses.first_level.step import fit_participant
 from pstop.analyses.trials.step import write_trials
+from pstop.brains.signals import brain_signal
 from pstop.common.results import read_result
 from pstop.config.settings import Settings
 from pstop.study.discovery import find_study
@@ -59,6 +61,23 @@ def test_runs_of_unequal_length_and_noise_give_nominal_tests():
     assert_calibrated(
         api.fit_first_level(series, trials, repetition_time=2, duration=0, software_filters=FILTER)
     )
+
+
+@pytest.mark.parametrize(("order", "low_pass"), [(2, 0.08), (5, 0.1)])
+def test_the_leak_bound_allows_for_a_filter_that_nobody_recorded(order, low_pass):
+    slopes, leaks = [], []
+    for seed in range(3):
+        schedule = api.trial_schedule(runs=1, trials_per_run=128, gap=0.5, jitter=0.8, seed=seed)
+        trials = schedule.join(api.simulate_participant(schedule["is_stop"], schedule["run"]))
+        peaks, noise = np.where(trials["is_stop"], 0.8, 0.3), arma_noise(seed, 184, 20)
+        response = brain_signal("broad", trials, peaks, 0.5, 2.0 * np.arange(184))
+        paired = response[:, None] + np.hstack([noise, -noise])
+        series = band_passed(paired, order=order, band=(0.01, low_pass))
+        fit = api.fit_first_level(pd.DataFrame(series), trials, repetition_time=2, duration=0.5)
+        slopes.append([fit.map(name).mean() for name in ("pstop", "upe")])
+        leaks.append([check_designs(fit.designs).leaks[name] for name in ("pstop", "upe")])
+    for slope, stored in zip(np.mean(slopes, axis=0), np.swapaxes(leaks, 0, 1), strict=True):
+        assert abs(slope) < largest_leaks(stored, np.array([[0.3, 0.8, 0.8]]), in_percent=False)
 
 
 def test_volumes_that_were_interpolated_do_not_shrink_an_effect(tmp_path):

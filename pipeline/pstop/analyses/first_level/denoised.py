@@ -11,6 +11,7 @@ from pstop.analyses.first_level.maths.passband import (
     filter_mismatch,
     filtered_frame,
     passband,
+    unknown_passband,
 )
 from pstop.common.arrays import Flags, Floats
 from pstop.common.butterworth import Butterworth
@@ -51,10 +52,12 @@ def as_filtered(
             f"{series.name} {fault}. The design must get the same filter as the data, so correct "
             "its SoftwareFilters or RepetitionTime."
         )
-    filter_ = filter_ or band_with_signal(covered, frame.repetition_time)
-    if filter_ is None:
+    if filter_:
+        band = passband(filter_, series.n_volumes, frame.repetition_time)
+    elif cut := band_with_signal(covered, frame.repetition_time):
+        band = unknown_passband(cut, series.n_volumes, frame.repetition_time)
+    else:
         return series, frame
-    band = passband(filter_, series.n_volumes, frame.repetition_time)
     samples = band.of_filtered @ values
     reduced = replace(series, n_volumes=len(samples), volumes=lambda: iter(samples))
     return reduced, filtered_frame(frame, band)

@@ -35,6 +35,7 @@ class Filtering:
 
     volume_times: Floats  # in seconds
     matrix: Floats  # (samples, volumes)
+    suspected: Floats | None = None  # the same with a typical filter, where none was recorded
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,12 +46,14 @@ class BatteryCheck:
 
 def check_designs(designs: Designs) -> BatteryCheck:
     """Apply the designs' estimators to the battery's signals. Runs count equally."""
-    runs = zip(designs.models[0].runs, designs.trials, strict=True)
-    signals = np.vstack([run.filtered(_signals(run, trials)) for run, trials in runs])
+    runs = designs.models[0].runs
+    by_run = [(run, _signals(run, own)) for run, own in zip(runs, designs.trials, strict=True)]
+    signals = np.vstack([run.filtered(each) for run, each in by_run])
+    leaking = np.vstack([_as_suspected(run, each) for run, each in by_run])
     estimators = [Estimators(design) for design in designs.models]
     leaks: dict[str, Floats] = {}
     for design, own in zip(designs.models, estimators, strict=True):
-        leaks |= zip(design.slopes, own.slopes() @ signals, strict=True)
+        leaks |= zip(design.slopes, own.slopes() @ leaking, strict=True)
     on_time = _by_brain(signals)[0][:, 1, :, : len(SHAPES)]
     stored = estimators[0].courses() @ (_PEAKS @ on_time)
     peak_errors = {}
@@ -92,6 +94,13 @@ def largest_leaks(leaks: Sequence[Floats], peaks: Floats, *, in_percent: bool) -
         np.abs(saturating).max(axis=1),
     ]
     return np.asarray(np.max(by_brain, axis=0))
+
+
+def _as_suspected(run: RunFrame, signals: Floats) -> Floats:
+    """A filter that the design does not know of changes the response's shape, and so leaks too."""
+    if run.filtering and run.filtering.suspected is not None:
+        return run.filtering.suspected @ signals
+    return run.filtered(signals)
 
 
 def _products(go_and_stop: Floats) -> Floats:

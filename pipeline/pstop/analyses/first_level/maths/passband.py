@@ -6,7 +6,7 @@ the filter passes, with its gain divided out, and resampled to as many points as
 The noise of those samples is ordinary again, and the usual model and degrees of freedom hold.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -22,6 +22,8 @@ _STOPPED_GAIN = 0.01
 _MAX_STOPPED_POWER = 0.05  # beside the passband's; real filtered series have about 0.001
 _CLIFF = 1e-3
 _SHARP_ORDER = 16
+# A common band-pass filter. Its gain falls to a quarter near 1.25 times the low-pass cutoff.
+_TYPICAL_HIGH_PASS, _TYPICAL_ORDER, _TYPICAL_REACH = 0.01, 2, 1.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,7 @@ class Passband:
     of_filtered: Floats  # for a series that has been through the filter
     of_unfiltered: Floats  # applies the filter first
     n_slow: int  # the first cosines, the constant among them, which the filter has removed
+    suspected: Floats | None = None  # applies a typical filter in place of an unknown one
 
 
 @lru_cache(maxsize=4)
@@ -42,6 +45,13 @@ def passband(filter_: Butterworth, n_volumes: int, repetition_time: float) -> Pa
     reduction = np.sqrt(n_samples / n_volumes) * _cosines(n_samples, n_samples).T @ restored
     n_slow = int((frequencies[:n_samples] < filter_.high_pass).sum())
     return Passband(reduction, _after_filter(reduction, filter_, repetition_time), n_slow)
+
+
+def unknown_passband(cut: Butterworth, n_volumes: int, repetition_time: float) -> Passband:
+    """For a cut from `band_with_signal`. No estimate uses the typical filter; leak bounds do."""
+    band = passband(cut, n_volumes, repetition_time)
+    typical = Butterworth(_TYPICAL_HIGH_PASS, cut.low_pass / _TYPICAL_REACH, _TYPICAL_ORDER)
+    return replace(band, suspected=_after_filter(band.of_filtered, typical, repetition_time))
 
 
 def filtered_frame(frame: RunFrame, band: Passband) -> RunFrame:
@@ -63,7 +73,7 @@ def filtered_frame(frame: RunFrame, band: Passband) -> RunFrame:
         frame.start_time + (step - frame.repetition_time) / 2,
         pd.DataFrame(columns),
         censored,
-        filtering=Filtering(frame.times, band.of_unfiltered),
+        filtering=Filtering(frame.times, band.of_unfiltered, band.suspected),
         has_baseline=frame.has_baseline,
     )
 
