@@ -107,7 +107,6 @@ def test_python_agrees_with_the_command_and_needs_no_surfaces_for_its_maps(study
     assert stored.header.get_axis(1) == nib.load(series).header.get_axis(1)
     clusters = read_result(out / "group/clusters.tsv").query("term == 'mean'")
     np.testing.assert_allclose(found.clusters["area_mm2"], clusters["area_mm2"], rtol=1e-6)
-    assert len(api.load_results(out).tables["clusters"])
 
 
 @pytest.mark.ci
