@@ -74,6 +74,6 @@ class Surfaces:
 
 def mesh_path(image: Path, side: str | None = None) -> Path:
     """Where pstop keeps a mesh beside one of its own maps."""
-    stem = re.sub(r"(_space-[^_]+)_.*", r"\1", image.name.partition(".")[0])
+    stem = re.sub(r"(_space-[^_]+(?:_den-[^_]+)?)_.*", r"\1", image.name.partition(".")[0])
     end = f"hemi-{side}_midthickness.surf.gii" if side else "midthickness.gii"
     return image.with_name(f"{stem}_{end}")
