@@ -96,7 +96,7 @@ class TermResult:
         sizes = np.bincount(self._numbers)[1:]
         elements = self.search.elements
         unit = elements.space.unit_volume or np.nan
-        volumes = unit * np.bincount(self._numbers, elements.sizes)[1:]
+        volumes = unit * np.bincount(self._numbers, elements.sizes)[1:].astype(float)
         smallest = {}
         for name, p in self.inference.p_values.items():
             smallest[name] = np.full(len(sizes) + 1, np.nan)

@@ -38,7 +38,7 @@ class Mesh:
         if self.mean_areas is not None:
             return self.mean_areas
         thirds = np.linalg.norm(self.triangle_normals, axis=1).repeat(3) / 6
-        return np.bincount(self.triangles.ravel(), thirds, len(self.points))
+        return np.asarray(np.bincount(self.triangles.ravel(), thirds, len(self.points)), float)
 
     @property
     def triangle_normals(self) -> Floats:

@@ -110,7 +110,7 @@ def _inflate(mesh: Mesh) -> tuple[Mesh, Floats]:
     step = np.linalg.norm(np.diff(mesh.points[ends], axis=1), axis=2).mean()
     points = mesh.points
     for _ in range(round(2.3 * (_INFLATION_MM / step) ** 2)):
-        points = mean @ points
+        points = np.asarray(mean @ points)
     inflated = Mesh(points, mesh.triangles)
     heights = np.vecdot(mesh.points - points, _normals(inflated))
     heights -= np.median(heights)
@@ -162,7 +162,7 @@ def _rasterise(
         np.argsort(-np.vecdot(nearness[corners[inside]], shares[inside]), kind="stable")
     ]
     cells, firsts = np.unique(pixels[inside] @ (1, width), return_index=True)
-    return cells, corners[inside[firsts]], shares[inside[firsts]]
+    return cells, corners[inside[firsts]].astype(np.intp), shares[inside[firsts]]
 
 
 def _subcortex_scene(title: str, layout: Layout, axes: tuple[int, ...], sign: int) -> Scene:

@@ -85,7 +85,7 @@ class Regions(Space):
     def read_stack(self, path: Path, places: Sequence[int]) -> list[Map]:
         names, values = files.read_maps(path, str(path))
         self.require_same(Regions(names), str(path))
-        return list(values[np.ix_(places, self._places_in(names))].astype(np.float32))
+        return list(values[list(places)][:, self._places_in(names)].astype(np.float32))
 
     def as_image(self, values: Map) -> "pd.Series[Any]":
         return pd.Series(values, pd.Index(self.names, name="roi"))

@@ -101,14 +101,15 @@ def _misplaced(study_state: StudyState) -> list[str]:
     """Judged on the first image, or else saved mask, that can be read."""
     from pstop.analyses.check.group import check_places
     from pstop.analyses.check.visits import Findings
-    from pstop.spaces.kinds import open_series, space_of
+    from pstop.analyses.first_level.run_inputs import open_run
+    from pstop.spaces.kinds import space_of
 
     study, found = study_state.study, Findings()
     for visit in study_state.visits:
-        image = next((run.bold for run in visit.runs if run.bold and run.bold.exists()), None)
+        run = next((run for run in visit.runs if run.bold and run.bold.exists()), None)
         with suppress(InputError):
             mask = study.outputs_of(visit).mask
-            space = open_series(image).space if image else space_of(mask, study.space)
+            space = open_run(study, run).space if run else space_of(mask, study.space)
             check_places(study, space, found)
             break
     return found.problems
