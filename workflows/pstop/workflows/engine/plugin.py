@@ -117,6 +117,8 @@ class PoolPlugin(PluginBase):  # type: ignore[misc]
     def _share(self, stage: Stage, visits: list[Visit]) -> tuple[int, Resources]:
         if stage == TRIALS:
             return share_out(self._resources, len(visits) // _TRIALS_PER_WORKER, PROCESS_GB)
+        if len(visits) == 1:  # it gets everything, and the estimate's imports would delay it
+            return share_out(self._resources, 1, PROCESS_GB)
         from pstop.analyses.first_level.cost import estimate_cost
 
         needs = [PROCESS_GB]
