@@ -55,7 +55,7 @@ READ = {
     "a second column for failed stops": SCORED
     | {"GoRT": MS[~IS_STOP], "StopFailureRT": MS[IS_STOP].fillna(0)},
     "its name in words": SCORED
-    | {"response_time": RT[~IS_STOP], "failed_stop_reaction_time": RT[IS_STOP]},
+    | {"go_reaction_time": RT[~IS_STOP], "failed_stop_reaction_time": RT[IS_STOP]},
     "accuracy of the stopping": SCORED | {"go_rt": RT[~IS_STOP], "inhibit_acc": ACCURACY[IS_STOP]},
     "accuracy of the stopping, in one word": SCORED
     | {"go_rt": RT[~IS_STOP], "inhibitacc": ACCURACY[IS_STOP]},
@@ -76,6 +76,9 @@ DRAFTED = {
     "times of go trials alone": table(SCORED | {"go_rt": MS[~IS_STOP], "primaryrt": MS}),
     "keys of stop trials alone": table(
         SCORED | {"go_rt": RT[~IS_STOP], "StopTrialResponse": HAND[IS_STOP]}
+    ),
+    "another column beside response_time": table(
+        SCORED | {"response_time": RT[~IS_STOP], "failed_stop_reaction_time": RT[IS_STOP]}
     ),
     "keys for all": table(SCORED | {"go_rt": RT[~IS_STOP], "button": KEY.fillna(0)}),
     "a jittered deadline": table(SCORED | {"rt": RT.fillna(1.25 + JITTER / 50)}),

@@ -5,14 +5,15 @@ from functools import lru_cache
 
 from pstop.common.tables import Table, fold, is_missing, parse_number
 from pstop.events.settings import TimeColumn
-from pstop.events.words import split_words
+from pstop.events.words import DERIVED, split_words
 
 _UNIT = r"(?:in)?(?:s|secs?|seconds?|(?P<ms>ms|msecs?|milliseconds?))?"
 _RT = r"(rt|(response|resp|reaction|react)(times?|latency)|latency)"
 _SSD = r"(ssd|(stopsignal|stop|signal|ss|tone)(delay|soa))"
 _PLANNED = r"(ladder|staircase|scheduled|planned|nominal|requested|req|intended)"
 # Patterns for folded names. Columns are taken from the first pattern that has any.
-_RT_NAMES = ("responsetime", rf"(go|stop|trial|subject|key|button|relative)?{_RT}")
+_RT_OF = "go|stop|signal|fail|failed|failure|error|trial|subject|key|button|relative"
+_RT_NAMES = ("responsetime", rf"({_RT_OF}){{0,3}}{_RT}")
 VAGUE_DELAY = "soa|delay"
 _MEASURED_DELAYS = (
     rf"(trial|current|actual|true|measured)?{_SSD}(dur|duration|time)?|(actual|true|measured)soa",
@@ -20,11 +21,6 @@ _MEASURED_DELAYS = (
     r"(stopsignal|signal|tone)(onset|time|onsettime)",
 )
 _PLANNED_DELAY = rf"{_PLANNED}({_SSD}|soa|time|delay|value)|{_SSD}{_PLANNED}"
-_DERIVED = frozenset({
-    "mean", "avg", "average", "median", "prev", "previous", "last", "next", "lag", "log", "z",
-    "centered", "centred", "demeaned", "norm", "diff", "step", "max", "min", "onset", "time",
-    "index", "idx", "bin", "level", "change", "limit", "cue", "feedback",
-})  # fmt: skip
 _OBJECT = "(subject|stim|stimulus|target|arrow|go)?"
 EXPECTED_KEY = rf"(correct|corr|expected)(response|resp|key|button|answer|ans)|{_OBJECT}cresp"
 PRESSED_KEY = rf"{_OBJECT}(response|resp|keys?|button|press|pressed){{1,3}}"
@@ -37,16 +33,6 @@ def named(table: Table, pattern: str) -> list[str]:
 
 def response_time_columns(table: Table) -> list[TimeColumn]:
     return _time_columns(table, _RT_NAMES, "rt")
-
-
-def partial_response_time_columns(table: Table) -> list[TimeColumn]:
-    """Columns such as `StopFailureRT`, which time one kind of trial."""
-    return [
-        TimeColumn(column=name)
-        for name in named(table, rf".*(go|stop|fail|error|signal).*{_RT}.*|{_RT}.*(go|stop|fail).*")
-        if _DERIVED.isdisjoint(set(words := split_words(name)) - {"time"})
-        and {"rt", "time", "latency"}.intersection(words)
-    ]
 
 
 def delay_columns(table: Table) -> tuple[list[TimeColumn], list[TimeColumn]]:
@@ -66,7 +52,7 @@ def _time_columns(table: Table, patterns: tuple[str, ...], word: str) -> list[Ti
         TimeColumn(column=name)
         for name, cells in table.columns.items()
         if word in (words := split_words(name))
-        and _DERIVED.isdisjoint(words)
+        and DERIVED.isdisjoint(words)
         and any(parse_number(cell) is not None for cell in set(cells))
     ]
 
@@ -74,9 +60,9 @@ def _time_columns(table: Table, patterns: tuple[str, ...], word: str) -> list[Ti
 @lru_cache(maxsize=4096)
 def shows_presses(name: str) -> bool:
     """Whether a column of this name would be filled just where a key was pressed."""
-    is_about = re.search(r"(?<!ss)(?<![aeo])rt$|resp|key|button|press|latency", fold(name))
+    is_about = re.search(r"(?<!ss)(?<![aeo])rt$|resp|key|button|press|reaction|latency", fold(name))
     is_other = re.search(r"corr|cresp|acc|expect|fix|iti", fold(name))
-    return bool(is_about and not is_other and _DERIVED.isdisjoint({*split_words(name)} - {"time"}))
+    return bool(is_about and not is_other and DERIVED.isdisjoint({*split_words(name)} - {"time"}))
 
 
 @lru_cache(maxsize=4096)

@@ -10,9 +10,10 @@ import numpy as np
 from pstop.common.tables import Table
 from pstop.errors import InputError
 from pstop.events import columns, verify
+from pstop.events.keys import wrong_keys
 from pstop.events.labels import GO, MAX_LABELS, TYPE_NAME, Labels, find_labels
 from pstop.events.layouts import with_layout
-from pstop.events.recognition import Pool, find_keys, score_rules, type_rules, wrong_keys
+from pstop.events.recognition import Pool, score_rules, type_rules
 from pstop.events.rules import Matcher, Unsure, columns_of, stacked
 from pstop.events.settings import EventsSettings, TimeColumn
 from pstop.events.times import read_times
@@ -35,8 +36,8 @@ class Mapping:
     choices: list[str] = field(default_factory=list)  # decisions that rest on the whole sample
     seen: dict[tuple[str, ...], set[tuple[str, ...]]] = field(default_factory=dict)
     runs: list[Trials] = field(default_factory=list)  # of those tables that could be read
-    faults: list[str] = field(default_factory=list)  # why the others could not
-    doubt: str | None = None  # why no file can be trusted
+    faults: list[InputError] = field(default_factory=list)  # why the others could not
+    doubt: Unsure | None = None  # why no file can be trusted
 
     def covers(self, table: Table) -> bool:
         """Whether the files behind this mapping had every label that this one has."""
@@ -49,20 +50,13 @@ class Mapping:
             verify.check_labels(drop_ignored(table, settings), self.labels)
         trials = find_trials(table, settings)
         if self.stated.outcomes.keys().isdisjoint(("go", "go_error")):
-            verify.check_score_codes(trials, self.labels)
+            verify.check_score_codes(trials, settings, self.labels)
         if self.layout and not self.stated.has_trial_types:
             verify.check_all_scored(trials, settings)
         verify.check_rivals(trials, settings, self.rivals)
-        is_unscored = "any_go" in trials.outcome and {"go", "go_error"}.isdisjoint(
-            {*settings.outcomes, *(settings.scores or ())}
-        )
         score_trials(trials, settings, is_plan=self.is_plan)
-        if is_unscored:
-            trials.notes.append(
-                "Nothing marks a go response as right or wrong, so all count as correct."
-            )
         if not self.is_plan:
-            verify.check_outcomes(trials)
+            verify.check_outcomes(trials, settings)
         if self.stated.stop_signal_delay is None:
             verify.check_delays(trials)
         verify.check_timing(trials, settings, is_mapped=not self.has_own_types)
@@ -119,24 +113,22 @@ def work_out(tables: Sequence[Table], stated: EventsSettings, *, is_plan: bool =
         if not is_plan:
             verify.check_study(mapping.runs, mapping.settings, is_scored=layout is not None)
     except Unsure as doubt:
-        mapping.doubt = str(doubt)
+        mapping.doubt = doubt
     _find_paradigm(mapping)
     return mapping
 
 
 def read_each(
     read: Callable[[Table], Trials], tables: Sequence[Table]
-) -> tuple[list[Trials], list[str]]:
+) -> tuple[list[Trials], list[InputError]]:
     """The runs that can be read, and why the rest cannot, unless a few are merely broken."""
-    runs: list[Trials] = []
-    faults: list[str] = []
-    breaks: list[str] = []
+    runs, faults = [], []
     for table in tables:
         try:
             runs.append(read(table))
         except InputError as error:
-            (faults if isinstance(error, Unsure) else breaks).append(" ".join(str(error).split()))
-    return runs, faults if runs else faults + breaks
+            faults.append(error)
+    return runs, [fault for fault in faults if isinstance(fault, Unsure) or not runs]
 
 
 def _find_times(mapping: Mapping, table: Table) -> None:
@@ -146,10 +138,6 @@ def _find_times(mapping: Mapping, table: Table) -> None:
         chosen = columns.response_time_columns(table)
         if len(chosen) > 1:
             mapping.rivals += [("response_time", each) for each in chosen]
-        for each in columns.partial_response_time_columns(table):
-            if not any(_overlap(table, each.column, other.column) for other in chosen):
-                chosen.append(each)
-        mapping.choices.append(f"response times: {[each.column for each in chosen]}")
         found["response_time"] = chosen or False
     if settings.stop_signal_delay is None:
         # A measured delay is 0 where the response came first, and SSRT needs the scheduled one.
@@ -158,11 +146,6 @@ def _find_times(mapping: Mapping, table: Table) -> None:
         if len(planned + measured) > 1:
             mapping.rivals += [("stop_signal_delay", each) for each in planned + measured]
     mapping.settings = settings.changed(**found)
-
-
-def _overlap(table: Table, one: str, other: str) -> bool:
-    rows = zip(table.columns[one], table.columns[other], strict=True)
-    return one == other or any(all(map(columns.is_press, cells)) for cells in rows)
 
 
 def _find_types(mapping: Mapping, tables: Sequence[Table]) -> None:
@@ -196,17 +179,13 @@ def _find_scores(mapping: Mapping, tables: Sequence[Table]) -> None:
     pool = Pool(stacked([run.answers for run in runs]), mapping.labels, answered, mapping.choices)
     # With a row for each event, a cue is labelled go on stop trials too.
     scores = score_rules(pool, is_stop, only_go=settings.rows is not None)
-    mapping.settings = settings.changed(scores=scores)
     is_scored = any(each.scores_go and not each.saying("stop", "nogo") for each in mapping.labels)
     is_stated = not settings.outcomes.keys().isdisjoint(("go", "go_error"))
     if not (is_scored or is_stated):
-        keys = find_keys(pool, ~is_stop)
-        wrong = wrong_keys(pool, keys)
-        if wrong or keys:
+        names, wrong = wrong_keys(pool, ~is_stop, settings)
+        if names:
             scores["go_error"] = [*scores.get("go_error", ()), *wrong]
-        if keys:
-            pair = (keys.due, keys.pressed)
-            mapping.seen[pair] = _distinct(stacked(tables), pair)
+            mapping.seen[names] = _distinct(stacked(tables), names)
     swapped = settings.swapped_buttons
     if swapped is None and _swaps_are_clear(mapping, runs):
         swapped = True
@@ -241,6 +220,10 @@ def _find_paradigm(mapping: Mapping) -> None:
     }
     words = {read_label(word) for name in names for word in split_words(name)}
     is_named = re.search("task-[^_]*(nogo|gng)", mapping.tables[0].path.name.casefold())
-    if rows or is_named or any(said and said.kind == "nogo" for said in words):
+    if (
+        (rows and rows.stop_signal)
+        or is_named
+        or any(said and said.kind == "nogo" for said in words)
+    ):
         mapping.settings = settings.changed(paradigm="go/no-go")
         mapping.choices.append("go/no-go")

@@ -96,7 +96,7 @@ class Reader:
             others = (
                 f", like {len(mapping.tables) - 1} other file(s)," if mapping.tables[1:] else ""
             )
-            raise self._refusal(mapping.tables[0], others, mapping.doubt, mapping)
+            raise self._refusal(mapping.tables[0], others, str(mapping.doubt), mapping)
         try:
             trials = next((run for run in mapping.runs if run.table.path == path), None)
             return _as_events(trials or mapping.read(table), mapping.settings, keep)

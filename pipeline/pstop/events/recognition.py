@@ -1,7 +1,7 @@
 """Rules for trial types and scores, from what the labels of a study's files mean."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,13 +9,12 @@ import numpy as np
 
 from pstop.common.arrays import Flags
 from pstop.common.tables import Table, fold, is_missing
-from pstop.events.columns import ARROW, EXPECTED_KEY, PRESSED_KEY, as_key, is_press, named
-from pstop.events.labels import FLAGS, GO, MAX_LABELS, STOP, TYPE_NAME, Labels
+from pstop.events.columns import named
+from pstop.events.labels import GO, STOP, TYPE_NAME, Labels
 from pstop.events.rules import NO_TIME, Matcher, Unsure
 from pstop.events.settings import Condition
 
 Rules = dict[str, list[Condition]]
-_AGREEMENT = 0.85  # of a study's responses, to show which key goes with which cue
 _UNTYPED = ("withheld", "missed", "unusable")  # such a label marks a trial, of whatever type
 _GO_SCORES = {
     "go": ("correct", "hit"), "go_error": ("wrong",), "go_omission": ("withheld", "missed"),
@@ -143,88 +142,3 @@ def _scores_stopping(pool: Pool, labels: Labels, is_stop: Flags) -> bool:
         verdict = is_scored[is_stop].all() and (is_of_trial or not is_about_keys)
     pool.choices.append(f"{labels.column} scores stopping: {verdict}")
     return bool(verdict)
-
-
-@dataclass(frozen=True)
-class Keys:
-    """The keys that were pressed on go trials, beside a column that says which was due."""
-
-    due: str
-    pressed: str
-    pairs: Counter[tuple[str, str]]  # of cells in those two columns
-    sides: dict[str, str]  # what each cell of `due` asks for
-
-    def usual(self) -> dict[str, str]:
-        """The key for each side, commonest pair first."""
-        counts: Counter[tuple[str, str]] = Counter()
-        for (due, pressed), count in sorted((+self.pairs).items()):
-            counts[self.sides[due], as_key(pressed)] += count
-        key_of: dict[str, str] = {}
-        for (side, key), _ in counts.most_common():
-            if side not in key_of and key not in key_of.values():
-                key_of[side] = key
-        return dict(sorted(key_of.items()))
-
-    def conditions(self, key_of: dict[str, str], *, right: bool) -> list[Condition]:
-        found = defaultdict(list)
-        for due, pressed in sorted(self.pairs):
-            if (key_of.get(self.sides[due]) == as_key(pressed)) == right:
-                found[due].append(pressed)
-        return [{self.due: (due,), self.pressed: tuple(keys)} for due, keys in found.items()]
-
-
-def find_keys(pool: Pool, is_go: Flags) -> Keys | None:
-    table, pressed = pool.table, named(pool.table, PRESSED_KEY)
-    sides_in = {
-        name: {c: as_key(c) for c in set(table.columns[name])}
-        for name in named(table, EXPECTED_KEY)
-    }
-    for name in named(table, ARROW):
-        found = {c: re.search("left|right", c.casefold()) for c in set(table.columns[name])}
-        sides = {cell: match[0] if match else "" for cell, match in found.items()}
-        if not sides_in and {"left", "right"} <= set(sides.values()):
-            sides_in = {name: sides}
-    if len(sides_in) != 1 or len(pressed) != 1:
-        return None
-    ((due, sides),) = sides_in.items()
-    counted = is_go & pool.answered if pool.answered.any() else is_go
-    rows = zip(table.columns[due], table.columns[pressed[0]], counted.tolist(), strict=True)
-    zero_is_key = "0" in sides.values() or pool.answered.any()
-    pairs: Counter[tuple[str, str]] = Counter()
-    for cue, key, is_counted in rows:
-        if sides[cue] and (as_key(key) if zero_is_key else is_press(key)):
-            pairs[cue, key] += is_counted  # a pair from other trials still needs its rule
-    is_choice = len({sides[cue] for cue, _ in +pairs}) > 1 and len(pairs) <= MAX_LABELS
-    return Keys(due, pressed[0], pairs, sides) if is_choice else None
-
-
-def wrong_keys(pool: Pool, keys: Keys | None) -> list[Condition]:
-    """Go errors from the pressed keys, beside the correct keys or the side of the arrow."""
-    for name in named(pool.table, EXPECTED_KEY):
-        flags = {
-            cell: FLAGS.get(as_key(cell)) for cell in set(pool.table.columns[name]) if as_key(cell)
-        }
-        is_set = pool.rows({name: tuple(cell for cell in flags if flags[cell])})
-        if None not in flags.values() and is_set.mean() > 0.7:
-            # Two keys are due about equally often, so this `correct_response` is a verdict.
-            pool.choices.append(f"{name} is a verdict")
-            return [{name: tuple(sorted({"0", *(cell for cell in flags if not flags[cell])}))}]
-    if keys is None:
-        return []
-    sides = {keys.sides[due] for due, _ in +keys.pairs}
-    pressed = {as_key(key) for _, key in +keys.pairs}
-    if sides <= pressed or pressed <= sides:
-        return keys.conditions({side: side for side in sides}, right=False)
-    if any(each.scores_go for each in pool.labels):
-        return []
-    key_of = keys.usual()
-    n_right = sum(
-        n for (due, key), n in keys.pairs.items() if key_of.get(keys.sides[due]) == as_key(key)
-    )
-    if n_right < _AGREEMENT * keys.pairs.total():
-        raise Unsure(
-            f"nothing says which {keys.pressed} is right for each {keys.due}, and only {n_right} "
-            f"of {keys.pairs.total()} go responses agree on it"
-        )
-    pool.choices.append(f"keys: {key_of}")
-    return keys.conditions(key_of, right=False)

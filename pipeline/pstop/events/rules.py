@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,14 +10,18 @@ from numpy.typing import NDArray
 from pstop.common.arrays import Flags
 from pstop.common.tables import Table, is_missing, parse_number
 from pstop.errors import InputError
-from pstop.events.settings import Condition, Rule
+from pstop.events.settings import Condition, EventsSettings, Rule
 
 Outcomes = NDArray[np.str_]
 NO_TIME = ("0", "n/a")
 
 
 class Unsure(InputError):
-    """Why a reading cannot be trusted, where another mapping might put it right."""
+    """Why a reading cannot be trusted, with the keys of `[events]` that may `mend` it."""
+
+    def __init__(self, reason: str, remark: str = "", **mend: object) -> None:
+        super().__init__(reason)
+        self.remark, self.mend = remark, mend
 
 
 class Matcher:
@@ -85,6 +90,15 @@ def refuse_unmatched(table: Table, unmatched: Flags, rules: Iterable[Rule], wher
 def narrowed(rule: Rule, condition: Mapping[str, Sequence[str]]) -> list[Condition]:
     """The rule, for only those rows that also meet the condition."""
     return [each | {name: tuple(cells) for name, cells in condition.items()} for each in rule]
+
+
+def with_right_responses(settings: EventsSettings, right: Iterable[Condition]) -> dict[str, Any]:
+    """Outcomes that list the right responses. A list of wrong ones would miss other files'."""
+    rules: dict[str, Any] = settings.stated().get("outcomes", {})
+    go = rules.pop("any_go", ())
+    if unanswered := {each.column: NO_TIME for each in settings.response_time or ()}:
+        rules["go_omission"] = [*rules.get("go_omission", ()), *narrowed(go, unanswered)]
+    return rules | {"go": [each for one in right for each in narrowed(go, one)], "go_error": go}
 
 
 def stacked(tables: Sequence[Table]) -> Table:

@@ -9,7 +9,7 @@ import numpy as np
 from pstop.common.arrays import Floats
 from pstop.common.tables import Table
 from pstop.errors import InputError
-from pstop.events.rules import Matcher
+from pstop.events.rules import Matcher, Unsure
 from pstop.events.settings import EventsSettings, TimeColumn
 from pstop.events.words import read_label
 
@@ -53,6 +53,8 @@ def read_times(
             own = np.where(values == 0, np.nan, own - onsets).round(9)
         if choice.where:
             own[~Matcher(table).rows(choice.where, f"events.{key}")] = np.nan
+        if key == "response_time" and (own > MAX_SECONDS).any():
+            _refuse_code(column, values[own > MAX_SECONDS], settings)
         if key != "onset":
             _require_plausible(table, key, column, unit, own)
         seconds = np.where((np.isnan(seconds) | (seconds == 0)) & ~np.isnan(own), own, seconds)
@@ -114,6 +116,15 @@ def _infer_unit(table: Table, key: str, column: str, values: Floats, beside: lis
             f"right column and unit, or {key} = false."
         )
     return "ms" if typical >= 16 else "s"
+
+
+def _refuse_code(column: str, too_long: Floats, settings: EventsSettings) -> None:
+    if not np.ptp(too_long) and too_long[0] % 1 == 0:
+        raise Unsure(
+            f"{column} is {too_long[0]:g} on {too_long.size} row(s), which is not plausible. "
+            "Correct it or, if it stands for no response, list it in events.no_response",
+            no_response=[*settings.no_response, too_long[0].item()],
+        )
 
 
 def _require_plausible(table: Table, key: str, column: str, unit: str, seconds: Floats) -> None:

@@ -1,4 +1,4 @@
-"""Reading a table through a complete mapping. Nothing here guesses."""
+"""Reading a table through a complete mapping. Every file is read here, and only here."""
 
 from dataclasses import dataclass, field, replace
 
@@ -111,9 +111,8 @@ def _row_per_event(
         )
 
     def since_cue(later: Indices) -> Floats:
-        return np.where((later < 0) | (later == cues), np.nan, onsets[later] - onsets[cues]).round(
-            9
-        )
+        lags = (onsets[later] - onsets[cues]).round(9)
+        return np.where((later < 0) | (later == cues), np.nan, lags)
 
     answers = _first_after(cues, response_rows, onsets)
     notes = []
@@ -174,11 +173,13 @@ def score_trials(trials: Trials, settings: EventsSettings, *, is_plan: bool = Fa
     """Settle `any_go` and `any_stop` by the scores, and else by whether there was a response."""
     outcome, times, is_stop = trials.outcome, trials.response_time.seconds, trials.is_stop
     matcher, is_open = Matcher(trials.answers), np.strings.startswith(outcome, "any")
+    scores = {str(name): rule for name, rule in (settings.scores or {}).items()}
 
     def said(name: str) -> Flags:
-        rule = next((rule for key, rule in (settings.scores or {}).items() if key == name), ())
-        scored = matcher.rows(rule, f"events.scores.{name}") & (is_stop == ("stop" in name))
-        return np.where(is_open, scored, outcome == name).astype(bool)
+        scored = matcher.rows(scores.get(name, ()), f"events.scores.{name}")
+        return np.where(is_open, scored & (is_stop == ("stop" in name)), outcome == name).astype(
+            bool
+        )
 
     right, wrong, omitted, other = map(said, ("go", "go_error", "go_omission", "go_other"))
     stopped, failed, unusable = map(said, ("stop_success", "stop_error", "stop_other"))
@@ -193,13 +194,23 @@ def score_trials(trials: Trials, settings: EventsSettings, *, is_plan: bool = Fa
         silent &= ~right  # the scores know of omissions, so these few only lost their time
     elif n_silent := (silent & right).sum():
         trials.notes.append(f"{n_silent} go trial(s) marked correct had no response: omissions.")
-    if settings.swapped_buttons and is_swapped(n_wrong := (wrong & answered).sum(), trials):
+    responses = answered & ~is_stop
+    if (n_wrong := (wrong & answered).sum()) >= max(20, 0.9 * responses.sum()):
+        finding = f"{n_wrong} of {responses.sum()} go responses are marked wrong."
+        if settings.swapped_buttons:
+            wrong, is_open = wrong ^ responses, is_open | responses
+            trials.notes.append(
+                f"{finding} The buttons were taken to be swapped, and right and wrong were "
+                "exchanged."
+            )
+        elif settings.swapped_buttons is None:
+            trials.notes.append(
+                f"{finding} For swapped buttons, set events.swapped_buttons = true."
+            )
+    if "any_go" in outcome and {"go", "go_error"}.isdisjoint({*settings.outcomes, *scores}):
         trials.notes.append(
-            f"{n_wrong} of {(answered & ~is_stop).sum()} go responses are marked wrong. The "
-            "buttons were taken to be swapped, and right and wrong were exchanged."
+            "Nothing marks a go response as right or wrong, so all count as correct."
         )
-        wrong = wrong ^ (answered & ~is_stop)
-        is_open = is_open | (answered & ~is_stop)
     by_response = np.where(answered, "stop_error", "stop_success") if is_timed else "any_stop"
     as_stop = np.select(
         [unusable, failed, stopped], ["stop_other", "stop_error", "stop_success"], by_response
@@ -210,10 +221,6 @@ def score_trials(trials: Trials, settings: EventsSettings, *, is_plan: bool = Fa
     is_open = is_open | (silent & right)
     outcome[is_open] = np.where(is_stop, as_stop, as_go)[is_open]
     trials.by_response = not (stopped | failed).any()
-
-
-def is_swapped(n_wrong: int, trials: Trials) -> bool:
-    return bool(n_wrong >= max(20, 0.9 * (trials.answered & ~trials.is_stop).sum()))
 
 
 def adjust_times(trials: Trials, settings: EventsSettings) -> None:

@@ -1,8 +1,10 @@
 """Testing a reading against what the task must satisfy, and against the columns left unused."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from pstop.common.tables import Table, fold, parse_number
 from pstop.errors import InputError
 from pstop.events.columns import VAGUE_DELAY, is_press, named, shows_presses
 from pstop.events.labels import TYPE_NAME, Labels, find_practice
-from pstop.events.rules import Matcher, Unsure, columns_of, quote
+from pstop.events.rules import Matcher, Unsure, columns_of, narrowed, quote, with_right_responses
 from pstop.events.settings import EventsSettings, TimeColumn
 from pstop.events.times import read_times
 from pstop.events.trials import Trials
@@ -60,26 +62,20 @@ def _label_fault(labels: Sequence[Labels], cells: Sequence[str]) -> str | None:
     return None
 
 
-def check_score_codes(trials: Trials, labels: Sequence[Labels]) -> None:
+def check_score_codes(trials: Trials, settings: EventsSettings, labels: Sequence[Labels]) -> None:
     """Otherwise `any_go` would count as correct the errors that a column of codes records."""
-    if column := find_score_codes(
-        trials.answers, labels, trials.answered & (trials.outcome == "any_go")
-    ):
-        raise Unsure(
-            f"the codes in {column} are not known, so any_go cannot tell right from wrong "
-            "responses. Put a `go_error` rule with the codes of wrong responses before it"
-        )
-
-
-def find_score_codes(table: Table, labels: Sequence[Labels], rows: Flags) -> str | None:
-    """An accuracy column with unknown codes on these rows, if no other column scores them."""
+    rows = np.flatnonzero(trials.answered & (trials.outcome == "any_go")).tolist()
     for each in labels:
         is_alone = not any(other.scores_go for other in labels if other is not each)
         if each.is_flag and each.only_for != "stop" and is_alone:
-            cells = table.columns[each.column]
-            if not all(each.meanings.get(cells[row]) for row in np.flatnonzero(rows).tolist()):
-                return each.column
-    return None
+            codes = Counter(trials.answers.columns[each.column][row] for row in rows)
+            if not all(map(each.meanings.get, codes)):
+                ((commonest, _),) = codes.most_common(1)
+                raise Unsure(
+                    f"the codes in {each.column} are not known, so any_go cannot tell right from "
+                    "wrong responses. Put a `go_error` rule with the wrong ones' codes before it",
+                    outcomes=with_right_responses(settings, [{each.column: (commonest,)}]),
+                )
 
 
 def check_all_scored(trials: Trials, settings: EventsSettings) -> None:
@@ -112,28 +108,24 @@ def check_rivals(
             )
 
 
-def check_outcomes(trials: Trials) -> None:
+def check_outcomes(trials: Trials, settings: EventsSettings) -> None:
     """Labels win over a few stray response times, but not over many."""
     times, outcome, answered = trials.response_time.seconds, trials.outcome, trials.answered
+    successes, errors = outcome == "stop_success", outcome == "stop_error"
+    if trials.by_response:
+        _check_unused_responses(trials, settings, successes | (outcome == "any_stop"))
     if "any_stop" in outcome:
         raise Unsure(
             "it records no outcome for its stop trials: no label, accuracy or response time tells "
             "a successful stop from a failed one. If no column below does, add the responses from "
             "the task's logs to the events files; the analysis cannot run without them"
         )
-    successes, errors = outcome == "stop_success", outcome == "stop_error"
     if (successes & answered).sum() > max(2, successes.sum() / 4):
         raise Unsure(
             f"{(successes & answered).sum()} of the {successes.sum()} trials that seem to be "
             "successful stops have a response time. Either the labels mean something else, or "
-            "that time stands for no response and belongs in events.no_response"
-        )
-    if trials.by_response and (column := next(iter(find_presses(trials.table, successes)), None)):
-        raise Unsure(f"{column} shows responses on stop trials that have no response time")
-    if trials.by_response and not successes.any() and (same := find_repeated(times[errors])).size:
-        raise Unsure(
-            f"no stop succeeded, and {same.size} have a response time of about {same[0]:g} s. "
-            "That seems to stand for no response (events.no_response or events.response_deadline)"
+            "that time stands for no response and belongs in events.no_response",
+            **_as_no_response(trials, settings, _repeated(times[trials.is_stop])),
         )
     if (stray := answered & (successes | (outcome == "go_omission"))).any():
         times[stray] = np.nan
@@ -141,24 +133,64 @@ def check_outcomes(trials: Trials) -> None:
             f"{stray.sum()} trial(s) labelled as having no response have a response time, "
             "which was left out."
         )
+    if (same := _idle_times(trials, has_deadline=bool(settings.response_deadline))).size:
+        raise Unsure(
+            f"{same.size} responses take about {same[0]:g} s. That seems to stand for no response "
+            "(events.no_response); if it does not, set a later events.response_deadline",
+            **_as_no_response(trials, settings, same),
+        )
+    _check_response_rates([trials])
     lacking = ~answered & (errors | (outcome == "go") | (outcome == "go_error"))
     if answered.any() and lacking.any():
         trials.notes.append(f"{lacking.sum()} trial(s) labelled as answered have no response time.")
 
 
-def find_presses(table: Table, rows: Flags) -> list[str]:
-    """The columns about responses that are filled on a good part of these rows, but not on all."""
-    chosen = np.flatnonzero(rows).tolist()
-    return [
-        name
-        for name in filter(shows_presses, table.columns)
-        if max(3, 0.15 * len(chosen))
-        <= sum(is_press(table.columns[name][row]) for row in chosen)
-        <= 0.9 * len(chosen)
-    ]
+def _check_unused_responses(trials: Trials, settings: EventsSettings, untimed: Flags) -> None:
+    """No column about responses may be filled on a good part of these stop trials, but not all."""
+    rows = np.flatnonzero(untimed).tolist()
+    for column in filter(shows_presses, trials.table.columns):
+        cells = trials.table.columns[column]
+        if max(3, 0.15 * len(rows)) <= sum(is_press(cells[row]) for row in rows) <= 0.9 * len(rows):
+            reason = f"{column} shows responses on stop trials that have no response time"
+            if len(set(cells)) > 6:
+                raise Unsure(reason, response_time=[*(settings.response_time or ()), column])
+            no_key = {column: sorted({"n/a", *(cell for cell in cells if not is_press(cell))})}
+            rules = settings.stated().get("outcomes", {})
+            stops = rules.pop("any_stop", ())
+            rules |= {"stop_success": narrowed(stops, no_key), "stop_error": stops}
+            if not settings.response_time and (go := rules.pop("any_go", ())):
+                rules |= {"go_omission": narrowed(go, no_key), "any_go": go}
+            raise Unsure(reason, outcomes=rules)
 
 
-def find_repeated(times: Floats) -> Floats:
+def _idle_times(trials: Trials, *, has_deadline: bool) -> Floats:
+    """Response times that seem to be the end of the trial, or a code."""
+    times, answered = trials.response_time.seconds, trials.answered
+    same, go = _repeated(times[trials.outcome == "stop_error"]), times[answered & ~trials.is_stop]
+    if same.size and trials.by_response and "stop_success" not in trials.outcome:
+        return same
+    distinct = np.unique(times[answered])
+    if has_deadline or distinct.size < 10 or not go.size:
+        return times[:0]
+    if same.size and same[0] > 1.3 * np.quantile(go, 0.9):  # failed stops are the fast responses
+        return same
+    slowest: Floats = times[times == distinct[-1]]
+    is_apart = distinct[-1] > max(distinct[-2] + 0.1, 1.5 * np.median(go))
+    return slowest if slowest.size >= 3 and is_apart else times[:0]
+
+
+def _as_no_response(trials: Trials, settings: EventsSettings, same: Floats) -> dict[str, Any]:
+    """The setting under which these times stand for no response."""
+    if not same.size:
+        return {}
+    if np.ptp(same):  # a round deadline, logged with some lag
+        return {"response_deadline": math.floor(round(same[0] * 20, 6)) / 20}
+    row = int((trials.response_time.seconds == same[0]).argmax())
+    codes = (parse_number(trials.table.columns[name][row]) for name in trials.response_time.columns)
+    return {"no_response": [*settings.no_response, *(code for code in codes if code and code > 0)]}
+
+
+def _repeated(times: Floats) -> Floats:
     """Those times that are too alike to be responses: one value, or a tight cluster at the top."""
     times = np.sort(times[~np.isnan(times)])
     if times.size < _ENOUGH:
@@ -210,7 +242,9 @@ def check_timing(trials: Trials, settings: EventsSettings, *, is_mapped: bool) -
         )
     if (gaps > _LONGEST_TRIAL).sum() > gaps.size / 2:
         raise Unsure(
-            f"trials are {np.median(gaps):g} s apart, so the onsets seem to be in milliseconds"
+            f"trials are {np.median(gaps):g} s apart, so the onsets seem to be in milliseconds. "
+            "If those of other files are in seconds, convert this file",
+            onset=[{"column": each.column, "unit": "ms"} for each in settings.onset or ()],
         )
     before_stop, between_go = gaps[is_stop[1:]], gaps[~is_stop[1:] & ~is_stop[:-1]]
     signals_have_rows = (
@@ -251,7 +285,7 @@ def _seems_timed_from_signal(trials: Trials) -> bool:
 def check_study(runs: Sequence[Trials], settings: EventsSettings, *, is_scored: bool) -> None:
     """What one person may do, but a whole study does only if it is misread."""
     counts = Counter(outcome for run in runs for outcome in run.outcome.tolist())
-    stopped, failed, omitted = counts["stop_success"], counts["stop_error"], counts["go_omission"]
+    stopped, failed = counts["stop_success"], counts["stop_error"]
     n_stop, n_answered = stopped + failed, counts["go"] + counts["go_error"]
     if n_stop < _ENOUGH:
         return
@@ -262,13 +296,7 @@ def check_study(runs: Sequence[Trials], settings: EventsSettings, *, is_scored: 
             "outcomes are misread. Under [events], name the columns that show their responses, "
             "or the code for no response"
         )
-    n_go = n_answered + omitted
-    is_reversed = n_go >= _ENOUGH and n_answered / n_go <= max(0, failed / n_stop - 0.25)
-    if is_reversed and (len(runs) > 1 or n_stop > n_go or (failed and not n_answered)):
-        raise Unsure(
-            f"only {n_answered} of {n_go} go trials would have a response, against {failed} of "
-            f"{n_stop} stop trials, so the trial types or the responses are misread"
-        )
+    _check_response_rates(runs, is_study=True)
     steps = np.concatenate([_staircase_steps(run) for run in runs])
     if steps.size >= 2 * _ENOUGH and np.mean(steps < 0) > 0.9:
         raise Unsure(
@@ -279,7 +307,23 @@ def check_study(runs: Sequence[Trials], settings: EventsSettings, *, is_scored: 
     if is_open and counts["go_error"] >= max(20, 0.9 * n_answered):
         raise Unsure(
             f"{counts['go_error']} of {n_answered} go responses are marked wrong. Only you can "
-            "say if the buttons were swapped: set events.swapped_buttons to true or false"
+            "say if the buttons were swapped: set events.swapped_buttons to true or false",
+            "With swapped_buttons = false, go and go_error change places.",
+            swapped_buttons=True,
+        )
+
+
+def _check_response_rates(runs: Sequence[Trials], *, is_study: bool = False) -> None:
+    """Stop trials are not answered more often than go trials, unless one person gave up."""
+    counts = Counter(outcome for run in runs for outcome in run.outcome.tolist())
+    failed, n_answered = counts["stop_error"], counts["go"] + counts["go_error"]
+    n_stop, n_go = failed + counts["stop_success"], n_answered + counts["go_omission"]
+    if min(n_go, n_stop) < _ENOUGH or n_answered / n_go > max(0, failed / n_stop - 0.25):
+        return
+    if n_stop > n_go or len(runs) > 1 or (is_study and failed and not n_answered):
+        raise Unsure(
+            f"only {n_answered} of {n_go} go trials would have a response, against {failed} of "
+            f"{n_stop} stop trials, so the trial types or the responses are misread"
         )
 
 

@@ -1,52 +1,24 @@
-"""What the words in a trial label mean."""
+"""What the words in a trial label mean. The words themselves are in `words.toml`."""
 
 import re
+import tomllib
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import lru_cache
+from pathlib import Path
 
-_WORDS_BY_SENSE = {
-    "go": "go",
-    "stop": "stop stops stopping signal inhibition",
-    "correct": "correct correctly corr cor success successful successfully succ succeeded accurate",
-    "wrong": "error errors err wrong fail failed failure commission falsealarm",
-    "withheld": "omission ommission omitted omit timeout withheld withhold rejection",
-    # A missed go trial had no response, but a missed stop trial may have had one. Hits likewise.
-    "missed": "miss missed",
-    "hit": "hit",
-    "inhibited": "inhib inhibit inhibited cancel canceled cancelled stopped",
-    "responded": "respond responded response resp press pressed",
-    "unusable": "junk invalid bad discard discarded excluded premature anticipation "
-    "tooslow toofast tooearly toolate",
-    "late": "late",
-    "other": "other",
-    "filler": "null rest fixation fix iti isi blank baseline break pause instruction instructions "
-    "feedback buffer start end trigger pulse dummy jitter countdown ready wait",
-    "neutral": "trial trials left right l r up down arrow stim stimulus target is to on button "
-    "key choice direction discrimination none sst proc procedure var variable values",
-}
-_SENSES = {word: sense for sense, words in _WORDS_BY_SENSE.items() for word in words.split()}
-_OPPOSITES = {
-    "stop": "go", "go": "nogo", "correct": "wrong", "responded": "withheld",
-    "inhibited": "uninhibited",
-}  # fmt: skip
+_WORDS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+_JOINED, DERIVED, _TENTATIVE = (set(_WORDS[k].split()) for k in ("joined", "derived", "tentative"))
+_SENSES, _ABBREVIATIONS = (
+    {word: sense for sense, words in _WORDS[key].items() for word in words.split()}
+    for key in ("senses", "abbreviations")
+)
 _SENSES |= {
-    prefix + word: _OPPOSITES[sense]
-    for word, sense in _SENSES.items()
-    if sense in _OPPOSITES
-    for prefix in ("no", "non", "not", *(("un", "in") if sense in ("correct", "inhibited") else ()))
+    prefix + word: negated["sense"]
+    for sense, negated in _WORDS["negations"].items()
+    for word in _WORDS["senses"][sense].split()
+    for prefix in negated["prefixes"].split()
 }
-# These count only as a whole label.
-_ABBREVIATIONS = {
-    "ss": "inhibited", "si": "inhibited", "cs": "inhibited",
-    "se": "uninhibited", "fs": "uninhibited", "sf": "uninhibited", "us": "uninhibited",
-    "sr": "uninhibited",
-    "gs": "go correct", "gc": "go correct", "cg": "go correct", "ge": "go wrong", "gf": "go wrong",
-    "gm": "go missed", "ns": "go", "nr": "withheld", "ng": "nogo",
-    # ABCD sets apart the stop trials whose response came before the signal.
-    "ssdstop": "stop unusable", "earlystop": "stop unusable", "zerossdresponse": "stop unusable",
-}  # fmt: skip
-_JOINED = ("no", "non", "not", "un", "in", "too", "time", "false")
 _MAX_LABEL_LENGTH = 60
 _RESULTS = ("other", "unusable", "wrong", "withheld", "missed", "correct", "hit", "responded")
 
@@ -82,7 +54,7 @@ def read_label(label: str) -> Meaning | None:
     if "feedback" in words and senses.isdisjoint(("go", "stop", "nogo")):
         return Meaning("filler")  # the rest of such a label describes the trial before
     meaning = _combine(senses - {"neutral"})
-    if meaning and whole in ("ss", "inhib", "inhibit", "cancel"):
+    if meaning and whole in _TENTATIVE:
         return Meaning(meaning.kind, meaning.result, tentative=True)
     return meaning
 
