@@ -57,6 +57,9 @@ DRAFTED = {
         t, 1.5 * 1000 ** (p % 2), scale=1000 ** (p % 2)
     ),
     "a deadline on go trials alone": lambda t, _: coded(t, 1.5, t["outcome"] == "go_omission"),
+    "that with jitter": lambda t, _: coded(
+        t, 1.5 + t["onset"] / 9000, t["outcome"] == "go_omission"
+    ),
     "a deadline and one n/a": lambda t, _: coded(
         t, 1.5, t.index != (t["outcome"] == "stop_success").idxmax()
     ),

@@ -1,16 +1,15 @@
 """Testing a reading against what the task must satisfy, and against the columns left unused."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from pstop.common.arrays import Flags, Floats
 from pstop.common.tables import Table, fold, parse_number
 from pstop.errors import InputError
+from pstop.events import no_response
 from pstop.events.columns import VAGUE_DELAY, is_press, named, shows_presses
 from pstop.events.labels import TYPE_NAME, Labels, find_practice
 from pstop.events.rules import Matcher, Unsure, columns_of, narrowed, quote, with_right_responses
@@ -125,7 +124,7 @@ def check_outcomes(trials: Trials, settings: EventsSettings) -> None:
             f"{(successes & answered).sum()} of the {successes.sum()} trials that seem to be "
             "successful stops have a response time. Either the labels mean something else, or "
             "that time stands for no response and belongs in events.no_response",
-            **_as_no_response(trials, settings, _repeated(times[trials.is_stop])),
+            **no_response.mend(trials, settings, no_response.repeated(times[trials.is_stop])),
         )
     if (stray := answered & (successes | (outcome == "go_omission"))).any():
         times[stray] = np.nan
@@ -133,12 +132,7 @@ def check_outcomes(trials: Trials, settings: EventsSettings) -> None:
             f"{stray.sum()} trial(s) labelled as having no response have a response time, "
             "which was left out."
         )
-    if (same := _idle_times(trials, has_deadline=bool(settings.response_deadline))).size:
-        raise Unsure(
-            f"{same.size} responses take about {same[0]:g} s. That seems to stand for no response "
-            "(events.no_response); if it does not, set a later events.response_deadline",
-            **_as_no_response(trials, settings, same),
-        )
+    no_response.check_run(trials, settings)
     _check_response_rates([trials])
     lacking = ~answered & (errors | (outcome == "go") | (outcome == "go_error"))
     if answered.any() and lacking.any():
@@ -161,47 +155,6 @@ def _check_unused_responses(trials: Trials, settings: EventsSettings, untimed: F
             if not settings.response_time and (go := rules.pop("any_go", ())):
                 rules |= {"go_omission": narrowed(go, no_key), "any_go": go}
             raise Unsure(reason, outcomes=rules)
-
-
-def _idle_times(trials: Trials, *, has_deadline: bool) -> Floats:
-    """Response times that seem to be the end of the trial, or a code."""
-    times, answered = trials.response_time.seconds, trials.answered
-    same, go = _repeated(times[trials.outcome == "stop_error"]), times[answered & ~trials.is_stop]
-    if same.size and trials.by_response and "stop_success" not in trials.outcome:
-        return same
-    distinct = np.unique(times[answered])
-    if has_deadline or distinct.size < 10 or not go.size:
-        return times[:0]
-    if same.size and same[0] > 1.3 * np.quantile(go, 0.9):  # failed stops are the fast responses
-        return same
-    slowest: Floats = times[times == distinct[-1]]
-    is_apart = distinct[-1] > max(distinct[-2] + 0.1, 1.5 * np.median(go))
-    return slowest if slowest.size >= 3 and is_apart else times[:0]
-
-
-def _as_no_response(trials: Trials, settings: EventsSettings, same: Floats) -> dict[str, Any]:
-    """The setting under which these times stand for no response."""
-    if not same.size:
-        return {}
-    if np.ptp(same):  # a round deadline, logged with some lag
-        return {"response_deadline": math.floor(round(same[0] * 20, 6)) / 20}
-    row = int((trials.response_time.seconds == same[0]).argmax())
-    codes = (parse_number(trials.table.columns[name][row]) for name in trials.response_time.columns)
-    return {"no_response": [*settings.no_response, *(code for code in codes if code and code > 0)]}
-
-
-def _repeated(times: Floats) -> Floats:
-    """Those times that are too alike to be responses: one value, or a tight cluster at the top."""
-    times = np.sort(times[~np.isnan(times)])
-    if times.size < _ENOUGH:
-        return times[:0]
-    ((commonest, count),) = Counter(times.tolist()).most_common(1)
-    breaks = np.flatnonzero(np.diff(times) > 0.04)
-    top = times[breaks[-1] + 1 :] if breaks.size else times[:0]
-    fewest = max(4, times.size / 5)
-    if top.size >= fewest and np.ptp(top) < 0.12 and top[0] > 1.3 * np.median(times[: -top.size]):
-        return top
-    return times[times == commonest] if count >= fewest else times[:0]
 
 
 def check_delays(trials: Trials) -> None:
@@ -297,6 +250,7 @@ def check_study(runs: Sequence[Trials], settings: EventsSettings, *, is_scored: 
             "or the code for no response"
         )
     _check_response_rates(runs, is_study=True)
+    no_response.check_study(runs, settings)
     steps = np.concatenate([_staircase_steps(run) for run in runs])
     if steps.size >= 2 * _ENOUGH and np.mean(steps < 0) > 0.9:
         raise Unsure(
