@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pstop.analyses.trials.step import prepare_trials
 from pstop.api.inputs import read_events, read_trials
 from pstop.errors import InputError
-from pstop.events.reader import Reader
+from pstop.events.reader import Reader, study_reader
 from pstop.events.settings import EventsSettings
+from pstop.workflows.engine import given_files
 from tests.events.test_faults import drafted
 from tests.events.test_study import PLAIN, path_of
 from tests.study.helpers import as_events, per_outcome, true_trials, write
@@ -101,3 +103,14 @@ def test_a_run_of_wrong_responses_names_the_setting(tmp_path):
     write_study(tmp_path, lambda t, p: scored(t).assign(accuracy=0) if p == 1 else scored(t))
     paths = [path_of(tmp_path, person) for person in range(4)]
     assert "events.swapped_buttons" in Reader(paths, EventsSettings()).read(paths[1]).notes[0]
+
+
+def test_files_outside_a_dataset_share_one_mapping(tmp_path):
+    """As for a TrialTable node. Alone, the second run's keys would be taken as right."""
+    keys = [(2, 1) if run == 1 else (1, 2) for run in range(12)]
+    events = [keyed(true_trials(run), ("left", "right"), keys[run]) for run in range(12)]
+    files = [str(write(tmp_path / f"{run}.tsv", each)) for run, each in enumerate(events)]
+    study, visit = given_files.study_of_events(tmp_path, files, [])
+    visit = given_files.with_files(visit, "events", "events_files", files)
+    trials, _ = prepare_trials(visit, study.settings, study_reader(study), learn=False)
+    assert (trials.query("run == '2'")["outcome"] == "go_error").sum() == 54
