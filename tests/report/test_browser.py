@@ -25,8 +25,8 @@ def test_pages_fit_the_window(results, open_page, name, width):
 def test_figures_and_findings_need_no_script(results, open_page):
     page = open_page(results / "report.html", scripts=False)
     assert page.locator("h2").all_inner_texts() == [
-        "Findings", "Participants", "Behaviour", "Design and collinearity", "Whole-brain maps",
-        "Regions of interest", "Motion and coverage", "Methods",
+        "Findings", "Data checks", "Participants", "Behaviour", "Design and collinearity",
+        "Whole-brain maps", "Regions of interest", "Robustness", "Motion and coverage", "Methods",
     ]  # fmt: skip
     assert page.locator("img").count() == len(list(results.glob("figures/*.pdf"))) > 6
     expect(page.locator("#viewer")).to_be_hidden()
@@ -97,6 +97,5 @@ def test_tables_sort_by_value(results, open_page):
 def test_a_study_with_nothing_significant_says_so(null_results, open_page):
     page = open_page(null_results / "report.html")
     findings = page.locator("#findings").inner_text()
-    assert "No cluster survived" in findings
-    assert "No test in the" in findings
+    assert "Nothing survived it" in findings
     expect(page.locator("[name=show]")).to_have_value("uncorrected")

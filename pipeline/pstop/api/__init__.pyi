@@ -28,6 +28,7 @@ from .planning import (
     trial_schedule,
 )
 from .prediction import predict_outcome
+from .results import load_results
 from .rois import roi_values
 from .simulation import simulate_study
 
@@ -45,6 +46,7 @@ __all__ = [
     "fit_first_level",
     "fit_learner",
     "group_inference",
+    "load_results",
     "load_settings",
     "policy_predictions",
     "predict_outcome",

@@ -16,6 +16,7 @@ from pstop.analyses.first_level.maths.design import Designs, RunFrame, build_des
 from pstop.analyses.first_level.maths.screening import without_trials
 from pstop.api.trial_tables import as_numbers, checked_trials
 from pstop.common.allocation import available_resources
+from pstop.common.display import outline
 from pstop.common.vocabulary import STOP_OUTCOMES
 from pstop.config.load import Config, as_settings
 from pstop.config.settings import Settings
@@ -35,6 +36,10 @@ class FirstLevelResult:
 
     designs: Designs
     _maps: Maps
+
+    def __repr__(self) -> str:
+        parts = {"contrasts": self.contrasts, "missing": self.designs.missing}
+        return outline("FirstLevelResult", parts | {"notes": self.designs.notes})
 
     @property
     def contrasts(self) -> tuple[str, ...]:

@@ -19,6 +19,7 @@ from pstop.analyses.group.step import infer_contrast
 from pstop.analyses.group.summary import TermSummary
 from pstop.api.people import people_of
 from pstop.common.allocation import available_resources
+from pstop.common.display import describe
 from pstop.common.progress import no_progress
 from pstop.common.threads import worker_threads
 from pstop.config.load import validated
@@ -44,6 +45,8 @@ class GroupResult:
     summary: TermSummary
     terms: tuple[str, ...]  # all that the design offers
     notes: tuple[str, ...]
+
+    __repr__ = describe
 
 
 def group_inference(

@@ -16,6 +16,7 @@ from pstop.analyses.prediction.settings import PredictSettings
 from pstop.analyses.prediction.step import predict
 from pstop.api.people import people_of
 from pstop.common.allocation import available_resources
+from pstop.common.display import describe
 from pstop.common.progress import no_progress
 from pstop.config.load import validated
 from pstop.errors import InputError
@@ -35,6 +36,8 @@ class PredictionResult(Tables):
     clusters: dict[str, Any]
     notes: tuple[str, ...]
     half_split: "PredictionResult | None" = None
+
+    __repr__ = describe
 
 
 def predict_outcome(

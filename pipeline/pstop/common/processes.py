@@ -6,7 +6,6 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any, TypeVar
 
 from pstop.common.resources import Resources
@@ -30,6 +29,8 @@ def map_in_forks(
     if width < 2 or sys.platform != "linux" or multiprocessing.current_process().daemon:
         yield from map(function, items)
         return
+    from concurrent.futures import ProcessPoolExecutor  # not needed by every importer
+
     context = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(width, context, _inherit, (function, items))
     try:

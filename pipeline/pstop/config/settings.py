@@ -18,6 +18,7 @@ from pstop.common.vocabulary import CONTRASTS, GROUP_CONTRASTS
 from pstop.config.slurm import SlurmSettings
 from pstop.events.settings import EventsSettings
 from pstop.learners.settings import LearnerSettings
+from pstop.report.settings import ReportSettings
 from pstop.study.settings import ConfoundSettings, ExcludeSettings
 
 
@@ -33,6 +34,7 @@ class Settings(Section):
     group: GroupSettings = Field(default_factory=GroupSettings)
     rois: dict[str, RoiSettings] | None = None
     predict: PredictSettings = Field(default_factory=PredictSettings)
+    report: ReportSettings = Field(default_factory=ReportSettings)
     simulate: SimulateSettings = Field(default_factory=SimulateSettings)
     policy: PolicySettings = Field(default_factory=PolicySettings)
     power: PowerSettings = Field(default_factory=PowerSettings)

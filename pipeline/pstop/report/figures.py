@@ -29,6 +29,7 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 9,
+    "axes.titley": 1.0,  # or each draw measures every tick label, to find the title a place
     "font.family": ["DejaVu Latin", "DejaVu Sans"],
     "font.size": 8,
     "legend.frameon": False,
@@ -75,12 +76,15 @@ def encode_figure(figure: Figure) -> tuple[Picture, dict[str, bytes]]:
     figure.set_layout_engine(None)  # the layout is settled; this saves a second one
     figure.savefig(pdf, format="pdf", dpi=DPI, metadata={"CreationDate": None})
     width, height = (round(inches * _SCREEN_DPI) for inches in figure.get_size_inches())
-    return Picture(_data_uri(image), width, height), {"png": png.getvalue(), "pdf": pdf.getvalue()}
+    files = {"png": png.getvalue(), "pdf": pdf.getvalue()}
+    return Picture(_data_uri("png", files["png"]), width, height), files
 
 
 def encode_pixels(pixels: NDArray[np.uint8]) -> Picture:
     """A grey or RGB array, as it is."""
-    return Picture(_data_uri(Image.fromarray(pixels)), pixels.shape[1], pixels.shape[0])
+    webp = BytesIO()  # under half a PNG's size
+    Image.fromarray(pixels).save(webp, "webp", lossless=True, method=1, quality=10)
+    return Picture(_data_uri("webp", webp.getvalue()), pixels.shape[1], pixels.shape[0])
 
 
 def draw_dots(axes: Axes, x: NDArray[Any], y: NDArray[Any], place: int, n_people: int) -> None:
@@ -95,7 +99,5 @@ def spread(count: int, width: float) -> NDArray[np.float64]:
     return np.asarray(((np.arange(count) * golden + 0.5) % 1 - 0.5) * width)
 
 
-def _data_uri(image: Image.Image) -> str:
-    content = BytesIO()
-    image.save(content, "webp", lossless=True, method=1, quality=10)  # under half a PNG's size
-    return "data:image/webp;base64," + base64.b64encode(content.getvalue()).decode()
+def _data_uri(kind: str, content: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

@@ -6,7 +6,6 @@ from contextvars import ContextVar
 from itertools import cycle
 from typing import Any
 
-from pstop.errors import InputError, suggest
 from pstop.report.blocks import PALETTE
 from pstop.report.settings import ReportSettings
 
@@ -27,19 +26,6 @@ def named_groups(levels: Sequence[str], settings: ReportSettings) -> Iterator[No
     finally:
         _labels.reset(tokens[0])
         _colours.reset(tokens[1])
-
-
-def check_group_names(values: Sequence[str], settings: ReportSettings) -> None:
-    """Refuse a label or colour for something that is not among the group column's values."""
-    for key in ("group_labels", "group_colors"):
-        if unknown := [name for name in getattr(settings, key) if name not in values]:
-            raise InputError(
-                f"report.{key} names {unknown[0]!r}, which is no group. "
-                + (suggest(unknown[0], values) if values else "Set group.column.")
-            )
-    labels = [settings.group_labels.get(value, value) for value in values]
-    if len(set(labels)) < len(labels):
-        raise InputError("report.group_labels gives one group another's name. Change the label.")
 
 
 def group_label(level: str) -> str:

@@ -49,6 +49,11 @@ class Findings(Points):
 
 
 @dataclass(frozen=True)
+class Statements(Points):
+    """Findings that the sentence in `text` introduces."""
+
+
+@dataclass(frozen=True)
 class Viewer(Paragraph):
     """The interactive viewer; `text` explains it."""
 

@@ -1,10 +1,12 @@
 """Settings for how the report looks. They change no result."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Sequence
+from typing import Annotated
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from pstop.common.section import Section
+from pstop.errors import InputError, suggest
 
 
 class ReportSettings(Section):
@@ -16,8 +18,13 @@ class ReportSettings(Section):
     )
     talairach: bool = False  # whether peaks are given in Talairach coordinates too
 
-    @model_validator(mode="after")
-    def _labels_differ(self) -> Self:
-        if len(set(self.group_labels.values())) < len(self.group_labels):
-            raise ValueError("group_labels gives two groups the same label; change one")
-        return self
+    def check_groups(self, groups: Sequence[str]) -> None:
+        """Refuse a label or colour for what is no group, and two groups with one label."""
+        for key in ("group_labels", "group_colors"):
+            if unknown := [name for name in getattr(self, key) if name not in groups]:
+                raise InputError(
+                    f"report.{key} names {unknown[0]!r}, which is no group. "
+                    + (suggest(unknown[0], groups) if groups else "Set group.column.")
+                )
+        if len({self.group_labels.get(group, group) for group in groups}) < len(groups):
+            raise InputError("report.group_labels gives two groups one name. Change a label.")

@@ -62,6 +62,7 @@ class ReportData:
     imaged: pd.DataFrame | None  # the people of the imaging analysis, if there was one
     levels: tuple[str, ...]
     exclusions: pd.DataFrame
+    blocks: pd.Series | None = None  # such as families, by `participant_id`
 
     @property
     def people(self) -> pd.DataFrame:

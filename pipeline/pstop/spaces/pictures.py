@@ -32,16 +32,28 @@ UNCOVERED = (204, 121, 167)
 
 
 @dataclass(frozen=True, eq=False)
+class Stroke:
+    """Cubic Bézier curves, as (curves, 4, column and row), that one pen draws over a view."""
+
+    curves: Floats
+    colour: str
+    width: float
+
+
+@dataclass(frozen=True, eq=False)
 class View:
     """One picture of the brain, as (rows, columns, RGB) on white."""
 
     pixels: Pixels
     title: str
     shows_sides: bool = False  # it gets the letters L and R
+    outline: tuple[Stroke, ...] = ()
 
 
 class Painter(ABC):
     """Draws the maps of one space and mask. Positions are xyz in millimetres."""
+
+    has_glass = False  # whether the space has the outlines that `glass_views` needs
 
     @abstractmethod
     def map_views(self, z: NDArray[Any], peaks: Floats, limit: float) -> list[View]:
@@ -60,6 +72,10 @@ class Painter(ABC):
     @abstractmethod
     def overview(self, z: NDArray[Any], threshold: float, limit: float) -> View:
         """One participant's map, and the brain outside their mask. It has to be quick."""
+
+    def glass_views(self, z: NDArray[Any], limit: float) -> list[View]:
+        """A thresholded map, seen through the brain."""
+        raise NotImplementedError
 
     def viewer_frame(self) -> dict[str, Any] | None:
         """The anatomy and geometry for the page's viewer; None if it cannot show this space."""

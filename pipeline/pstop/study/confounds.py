@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pstop.common.arrays import Floats
+from pstop.common.display import describe
 from pstop.common.tables import Table, fold, read_table
 from pstop.errors import InputError
 from pstop.study.metadata import read_json
@@ -37,6 +38,8 @@ class Confounds:
     censored: NDArray[np.bool_]
     framewise_displacement: Floats | None  # mm; 0 for the first volume
     notes: tuple[str, ...] = ()
+
+    __repr__ = describe
 
 
 def read_confounds(

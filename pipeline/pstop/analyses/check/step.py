@@ -33,6 +33,9 @@ class CheckResult:
     text: str
     problems: tuple[str, ...]
 
+    def __repr__(self) -> str:
+        return self.text
+
 
 def check_study(study: Study, visits: Sequence[Visit]) -> CheckResult:
     """Read all tables and the start of each image, and build the designs. Nothing is written."""

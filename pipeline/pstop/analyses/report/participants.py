@@ -6,6 +6,7 @@ import pandas as pd
 
 from pstop.events.settings import FAST_RESPONSE
 from pstop.report.blocks import Block, Paragraph, Section, Table
+from pstop.report.groups import group_label, group_labels
 from pstop.report.page import FoldedTable, Link
 from pstop.report.sources import EVERYONE, SCOPES, ReportData
 from pstop.report.text import counted, listed
@@ -29,7 +30,9 @@ def state_sample(sample: ReportData) -> str:
     known = {record.visit.participant_id for record in sample.records}
     known |= set(sample.exclusions["participant_id"])
     kind = "behavioural" if sample.imaged is None else "imaging"
-    sizes = [f"{(people['group'] == level).sum():,} {level}" for level in sample.levels]
+    sizes = [
+        f"{(people['group'] == level).sum():,} {group_label(level)}" for level in sample.levels
+    ]
     text = f"The {kind} analysis included {len(people):,} of {counted(len(known), 'participant')}"
     text += f" ({listed(sizes)})" if sizes else ""
     if len(sample.behaving) != len(people):
@@ -44,7 +47,7 @@ def _count_table(sample: ReportData) -> Table:
         for name, people in stages.items()
         if people is not None
     ]
-    table = pd.DataFrame(rows, columns=["Analysis", *sample.levels, EVERYONE])
+    table = pd.DataFrame(rows, columns=["Analysis", *group_labels(sample.levels), EVERYONE])
     return Table("The number of participants in each analysis.", table)
 
 
@@ -128,7 +131,7 @@ def _page_table(sample: ReportData) -> Table:
         rows.append(
             {
                 "Quality page": sample.page_link(record),
-                "Group": sample.groups.get(person),
+                "Group": group_label(sample.groups[person]) if person in sample.groups else None,
                 "Included": person in sample.included,
                 "Go": counts.get("go", 0),
                 "Successful stops": counts.get("stop_success", 0),
@@ -137,7 +140,7 @@ def _page_table(sample: ReportData) -> Table:
                 "Mean FD, mm": fit and fit.mean_fd,
                 "Censored, %": None if share is None else 100 * share,
                 "Residual SD, %": fit and fit.noise and fit.noise.sd,
-                "Voxels": (fit and fit.n_voxels) or None,
+                "Mask size": (fit and fit.n_voxels) or None,
             }
         )
     return FoldedTable(

@@ -36,12 +36,15 @@ def label_coordinates(xyz: ArrayLike) -> list[str]:
     steps = np.indices([2 * _REACH_MM + 1] * 3).reshape(3, -1).T - _REACH_MM
     distances = np.linalg.norm(steps, axis=1)
     steps = steps[np.argsort(distances, kind="stable")[: np.sum(distances <= _REACH_MM)]]
-    labels = []
-    for centre in to_indices(points, grid):
-        near = centre + steps
-        found = regions[tuple(near[is_inside(near, grid)].T)]
-        labels.append(names[int(found[found > 0][0])] if found.any() else UNLABELLED)
-    return labels
+    centres, found = to_indices(points, grid), np.zeros(len(points), int)
+    waiting = np.arange(len(points))
+    for step in steps:
+        near = centres[waiting] + step
+        inside = is_inside(near, grid)
+        found[waiting[inside]] = regions[tuple(near[inside].T)]
+        if not len(waiting := waiting[found[waiting] == 0]):
+            break
+    return [names[label] if label else UNLABELLED for label in found.tolist()]
 
 
 def region_positions(names: Sequence[str], key: str) -> Floats:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from pstop.common.arrays import Flags, Floats
 from pstop.spaces.pictures import MARK, UNCOVERED, Painter, Pixels, View, with_overlay
+from pstop.spaces.volume.glass import glass_views
 from pstop.spaces.volume.nifti import Grid
 from pstop.spaces.volume.template import read_template
 from pstop.spaces.volume.voxels import sample_nearest
@@ -93,6 +94,7 @@ class SlicePainter(Painter):
     def __init__(self, grid: Grid, mask: Flags, is_mni: bool) -> None:
         self._grid, self._mask, self._is_mni = grid, mask, is_mni
         self._anatomy = Anatomy.of(is_mni, mask, grid)
+        self.has_glass = is_mni
 
     def map_views(self, z: NDArray[Any], peaks: Floats, limit: float) -> list[View]:
         """Two cuts through the first peak, then axial ones through the largest clusters."""
@@ -138,6 +140,9 @@ class SlicePainter(Painter):
         pixels[(montage.background[..., 0] < 255) & (montage.sample(self._mask) == 0)] = UNCOVERED
         heights = ", ".join(map(_millimetres, montage.positions))
         return View(pixels, f"Slices at z = {heights} mm; left is on the left.")
+
+    def glass_views(self, z: NDArray[Any], limit: float) -> list[View]:
+        return glass_views(z, self._grid, limit)
 
     def viewer_frame(self) -> dict[str, Any]:
         anatomy = self._anatomy

@@ -102,6 +102,7 @@ def _provenance(study_state: StudyState) -> Json:
         "versions": versions,
         "task": study_state.study.task,
         "space": study_state.study.space,
+        "qualifier": study_state.study.qualifier,
         "results_versions": {r["stage"]: results_version(r["basis"]) for r in records},
         "seeds": {
             name: table["seed"] for name, table in settings.items() if "seed" in (table or ())

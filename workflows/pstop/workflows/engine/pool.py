@@ -6,7 +6,6 @@ so each worker here has a pipe of its own, whose closing tells which task was lo
 
 import gc
 import multiprocessing
-import os
 import signal
 import sys
 import threading
@@ -16,6 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
+from pstop.common.processes import follow_parent
 from pstop.common.progress import Progress
 from pstop.common.resources import Resources
 from pstop.workflows.engine.failures import Failure
@@ -123,9 +123,7 @@ def _cause_of_death(exit_code: int) -> str:
 
 
 def _serve(connection: Connection, steps: tuple[str, ...]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C by killing workers
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    follow_parent()  # which answers Ctrl-C by killing its workers
     gc.freeze()  # or a collection would touch, and so copy, all that the parent holds
     gc.enable()
     for step in steps:
@@ -134,12 +132,6 @@ def _serve(connection: Connection, steps: tuple[str, ...]) -> None:
     while True:
         task: Task = connection.recv()
         connection.send(task(_throttled(connection)))
-
-
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
 
 
 def _throttled(connection: Connection) -> Progress:

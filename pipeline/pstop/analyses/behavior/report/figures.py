@@ -14,7 +14,8 @@ from matplotlib.lines import Line2D
 from pstop.analyses.behavior.maths.trends import fitted_trend
 from pstop.common.vocabulary import STOP_OUTCOMES
 from pstop.report.blocks import PALETTE
-from pstop.report.figures import PAGE_WIDTH, draw_dots, group_style, spread
+from pstop.report.figures import PAGE_WIDTH, draw_dots, spread
+from pstop.report.groups import group_labels, group_style
 
 _MS = 1000
 _TRACE_TRIALS = 150
@@ -109,7 +110,9 @@ def _lettered(captions: Sequence[str]) -> str:
 def _add_legend(figure: Figure, levels: Sequence[str]) -> None:
     if levels:
         lines = [Line2D([], [], ms=3, **group_style(place)) for place in range(len(levels))]
-        figure.legend(lines, levels, loc="outside upper center", ncols=min(len(levels), 4))
+        figure.legend(
+            lines, group_labels(levels), loc="outside upper center", ncols=min(len(levels), 4)
+        )
 
 
 def _draw_curve(axes: Axes, name: str, points: pd.DataFrame, levels: Sequence[str]) -> None:

@@ -1,5 +1,6 @@
 """The report's section on behaviour."""
 
+import tomllib
 from collections.abc import Iterator
 from functools import cache
 
@@ -185,6 +186,11 @@ def _findings(results: _Results) -> Iterator[str]:
 
 def _methods(results: _Results) -> Iterator[str]:
     yield _describe_learner(results.model, results.learner)
+    if fitted := _fitted_keys(results):
+        yield (
+            f"Its {listed(fitted)} had the value that best explains go RT in these same "
+            "participants, so tests of go RT on P(stop) are not independent of that fit."
+        )
     if results.table("behavior")["ssrt"].notna().any():
         yield _SSRT_METHOD
     n_blocks = results.summary.n_blocks
@@ -223,6 +229,18 @@ def _methods(results: _Results) -> Iterator[str]:
         )
     if len(singular := fits["model"][fits["status"] == "singular"]):
         yield f"Random slopes were kept in {listed(singular)} despite a singular fit."
+
+
+def _fitted_keys(results: _Results) -> list[str]:
+    """The learner's parameters that are not at their defaults, but at this sample's best fit."""
+    keys = {"dbm": ("alpha", "prior_mean", "prior_scale"), "delta": ("learning_rate",)}
+    text = results.study.outputs.fitted_settings("learner").read_text(encoding="utf-8")
+    best = tomllib.loads("\n".join(line for line in text.splitlines() if "# fitted" in line))
+    return [
+        key.replace("_", " ")
+        for key in keys.get(results.model, ())
+        if best.get(key) == getattr(results.learner, key) != getattr(LearnerSettings(), key)
+    ]
 
 
 def _describe_learner(model: str, learner: LearnerSettings) -> str:

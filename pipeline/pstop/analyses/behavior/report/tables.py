@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pstop.learners.learners import LEARNER_TITLES
+from pstop.report.groups import group_labels
 from pstop.report.text import MISSING, number, p_value
 
 _MS, _PERCENT = 1000, 100
@@ -63,7 +64,10 @@ def group_table(
         test = omnibus.get(variable) if is_first else None
         results = [statistic(test), effect_size(test), p_value(test["p"])] if test else [""] * 3
         rows.append([*row, *results])
-    headings = ["Measure" if measures else "Characteristic", *(levels or ["Everyone"])]
+    headings = [
+        "Measure" if measures else "Characteristic",
+        *(group_labels(levels) or ["Everyone"]),
+    ]
     headings += ["Test", "Effect size", "p"]
     table = pd.DataFrame([row[1:] for row in rows], columns=headings)
     return table if levels else table.iloc[:, :-3]

@@ -21,6 +21,7 @@ from pstop.analyses.first_level.maths.shape_terms import (
 from pstop.analyses.first_level.maths.subspace import Subspace
 from pstop.analyses.first_level.settings import MAX_DURATION, FirstLevelSettings
 from pstop.common.arrays import Flags, Floats
+from pstop.common.display import describe
 from pstop.errors import InputError, suggest
 
 MIN_RESIDUAL_DF = 10
@@ -178,6 +179,8 @@ class Designs:
     missing: dict[str, str]  # contrast: why it has no map
     notes: tuple[str, ...]
     trials: tuple[pd.DataFrame, ...]  # of each run: those that are modelled
+
+    __repr__ = describe
 
     @property
     def contrasts(self) -> tuple[str, ...]:

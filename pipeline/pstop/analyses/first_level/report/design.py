@@ -1,6 +1,7 @@
 """The section on the first-level designs and their collinearity."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -64,18 +65,25 @@ def _vif_table(summary: pd.DataFrame) -> Table:
 def _example(sample: ReportData) -> Plot:
     record = max(sample.fitted, key=lambda each: len(each.collinearity))
     design = task_regressors(record, "expectation")
+    caption = (
+        f"The expectation model of {record.visit.name}, without its confounds and drift terms. "
+        "(A) Each regressor over time, from black at its lowest to white at its highest. (B) Their "
+        "correlations. Each quality page shows both of that participant's models."
+    )
+    return Plot("design", caption, partial(_draw_design, design))
+
+
+def _draw_design(design: pd.DataFrame) -> Figure:
     height = 0.7 + 0.135 * design.shape[1]
     figure = Figure(figsize=(PAGE_WIDTH, height))
     bottom, tall = 0.45 / height, 1 - 0.7 / height
-    matrix = figure.add_axes((0.2, bottom, 0.42, tall), xlabel="Volume", title="Task regressors")
+    matrix = figure.add_axes((0.2, bottom, 0.42, tall), xlabel="Observation")
+    matrix.set_title("A  Task regressors", loc="left")
     matrix.imshow(scaled_columns(design).T, cmap="gray", aspect="auto", interpolation="nearest")
     matrix.set_yticks(np.arange(design.shape[1]), list(design.columns), fontsize=7)
-    pairs = figure.add_axes((0.64, bottom, 0.26, tall), title="Their correlations")
+    pairs = figure.add_axes((0.64, bottom, 0.26, tall))
+    pairs.set_title("B  Their correlations", loc="left")
     pairs.set(xticks=[], yticks=[], xlabel="In the same order")
     image = pairs.imshow(design.corr(), cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto")
     figure.colorbar(image, figure.add_axes((0.915, bottom, 0.015, tall)), ticks=[-1, 0, 1])
-    caption = (
-        f"The expectation model of {record.visit.name}, without its confounds and drift terms. "
-        "Each quality page shows both of that participant's models."
-    )
-    return Plot("design", caption, figure)
+    return figure

@@ -8,6 +8,7 @@ from pathlib import Path
 from pstop.analyses.first_level.settings import FirstLevelSettings
 from pstop.report.blocks import Block, Paragraph, Section
 from pstop.report.page import Points
+from pstop.report.references import HARLE_2016
 from pstop.report.sources import ReportData
 from pstop.report.text import counted, listed, spanned
 from pstop.spaces.names import GRAYORDINATES, atlas_of, element_of
@@ -18,11 +19,6 @@ from pstop.study.provenance import pstop_version
 from pstop.study.settings import ConfoundSettings, ExcludeSettings, entities_of
 from pstop.study.summaries import FitSummary, RunSummary
 
-_HARLE_2016 = (
-    "Harlé KM, Zhang S, Ma N, Yu AJ, Paulus MP (2016). Reduced neural recruitment for Bayesian "
-    "adjustment of inhibitory control in methamphetamine dependence. Biological Psychiatry: "
-    "Cognitive Neuroscience and Neuroimaging 1:448-459."
-)
 _BASIS_NAMES = {
     "time": "its time derivative",
     "dispersion": "its dispersion derivative",
@@ -65,7 +61,7 @@ def first_level_methods(sample: ReportData) -> tuple[tuple[str, ...], tuple[str,
         *_nuisance(settings.confounds, settings.exclude, runs),
         *_estimation(settings.first_level, fits, element_of(sample.study.space)),
     )
-    return sentences, (_HARLE_2016,)
+    return sentences, (HARLE_2016,)
 
 
 def _software(sample: ReportData) -> str:
@@ -176,7 +172,9 @@ def _models(settings: FirstLevelSettings, fits: list[FitSummary]) -> Iterator[st
     added = f" and {listed(settings.modulators)}" if settings.modulators else ""
     yield (
         "Both also modelled any other outcomes as events, with go response time and stop-signal "
-        f"delay (where recorded){added} as centred modulators."
+        f"delay (where recorded){added} as centred modulators. These take up variation from "
+        "trial to trial, and do not adjust for differences in mean response time between people "
+        "or between trial types."
     )
     duration = spanned((fit.duration or 0 for fit in fits), "{:.3g}")
     shape = "impulses" if duration == "0" else f"boxcars of {duration} s"

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from pstop.report.blocks import Block, Paragraph, Plot, Section, Table
 from pstop.report.figures import PAGE_WIDTH, draw_dots, spread
+from pstop.report.groups import group_label, group_style
 from pstop.report.page import Points
 from pstop.report.sources import EVERYONE, ReportData
 from pstop.report.text import number, shortened
@@ -20,25 +23,38 @@ _FD, _CENSORED, _NOISE, _VOXELS = (
     "Mask size",
 )
 _MEASURES = (_FD, _CENSORED, _NOISE, _VOXELS)
+_CAPTIONS = {
+    _FD: "Mean framewise displacement",
+    _CENSORED: "The share of volumes censored",
+    _NOISE: "The SD of the residuals",
+    _VOXELS: "The size of the mask",
+}
+MOTION_MEASURES = (_FD, _CENSORED)
 _MAX_UNUSUAL = 10
 
 
-def motion_section(sample: ReportData, coverage: Sequence[Block]) -> Section | None:
+def motion_section(
+    sample: ReportData, tests: Sequence[Block], coverage: Sequence[Block]
+) -> Section | None:
     if not sample.fitted:
         return None
-    table = _measures(sample)
-    groups = {level: table[table["group"] == level] for level in sample.levels} or {EVERYONE: table}
-    caption = "Data quality of each included participant. Lines are medians."
+    table = quality_measures(sample)
+    groups = {group_label(level): table[table["group"] == level] for level in sample.levels}
+    groups = groups or {EVERYONE: table}
+    shown = [text for name, text in _CAPTIONS.items() if name in table]
+    panels = " ".join(f"({letter}) {text}." for letter, text in zip("ABCD", shown, strict=False))
+    caption = f"Data quality. {panels} Dots are included participants, and lines are medians."
     blocks = (
-        Plot("motion", f"{caption} FD is framewise displacement.", _draw(groups)),
+        Plot("motion", caption, partial(_draw, groups)),
         _summary(groups),
+        *tests,
         *_unusual(sample, table),
         *coverage,
     )
     return Section("Motion and coverage", blocks)
 
 
-def _measures(sample: ReportData) -> pd.DataFrame:
+def quality_measures(sample: ReportData) -> pd.DataFrame:
     """A row for each of `sample.fitted`."""
     rows = [
         (fit.mean_fd, 100 * (record.censored_share or 0), fit.noise and fit.noise.sd, fit.n_voxels)
@@ -52,20 +68,23 @@ def _measures(sample: ReportData) -> pd.DataFrame:
 
 def _draw(groups: dict[str, pd.DataFrame]) -> Figure:
     measures = [name for name in _MEASURES if name in next(iter(groups.values()))]
-    figure = Figure(figsize=(PAGE_WIDTH, 2.1), layout="constrained")
+    figure = Figure(figsize=(PAGE_WIDTH, 2.3), layout="constrained")
     total = sum(map(len, groups.values()))
-    is_crowded = sum(map(len, groups)) > 16
-    for axes, measure in zip(figure.subplots(1, len(measures)), measures, strict=True):
+    panels = figure.subplots(1, len(measures))
+    for letter, axes, measure in zip("ABCD", panels, measures, strict=False):
+        axes.set_title(letter, loc="left", fontweight="bold")
         for place, rows in enumerate(groups.values()):
             values = rows[measure].dropna()
             draw_dots(axes, place + spread(len(values), 0.5), values.to_numpy(), place, total)
             axes.plot([place - 0.35, place + 0.35], [values.median()] * 2, color="black", lw=1.2)
-        slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-        axes.set_xticks(range(len(groups)), [shortened(name) for name in groups], **slant)
-        axes.set(ylabel=measure, xlim=(-0.6, len(groups) - 0.4))
+        axes.set(xticks=[], ylabel=measure, xlim=(-0.6, len(groups) - 0.4))
         axes.update_datalim([(0, 0)])  # from zero, so that small differences look small
         axes.autoscale(axis="y")
         axes.locator_params("y", nbins=4)
+    if len(groups) > 1:
+        marks = [Line2D([], [], ls="", ms=4, **group_style(place)) for place in range(len(groups))]
+        names = [shortened(name) for name in groups]
+        figure.legend(marks, names, loc="outside upper center", ncols=min(len(groups), 4))
     return figure
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pstop.analyses.first_level.report.traces import motion_trace, trial_traces
 from pstop.common.results import read_result
 from pstop.report.figures import Picture, encode_pixels
+from pstop.report.groups import group_label
 from pstop.report.page import render
 from pstop.report.sources import SCOPES, ReportData, VisitRecord
 from pstop.report.text import contrast_title, number
@@ -63,7 +64,7 @@ class QualityPages:
         status = "Behaviour only" if is_behaving else "Excluded"
         facts = {"Status": "Included" if person in sample.included else status}
         if person in sample.groups:
-            facts["Group"] = sample.groups[person]
+            facts["Group"] = group_label(sample.groups[person])
         facts["Trials"] = number(sum(record.events.outcome_counts.values()), 0)
         if fit and fit.mean_fd is not None:
             facts["Mean displacement"] = f"{fit.mean_fd:.2f} mm"

@@ -1,20 +1,20 @@
 """The section on maps of named regions, which have no picture and are ranked instead."""
 
-from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from pstop.analyses.group.report.section import overview_table
 from pstop.analyses.group.report.stored import GroupMap, GroupMaps
-from pstop.report.blocks import PALETTE, Block, Plot, Section, Table
+from pstop.report.blocks import PALETTE, Block, Plot, Section
 from pstop.report.figures import PAGE_WIDTH
 from pstop.report.page import Caution
-from pstop.report.text import contrast_title, counted, number, shortened
+from pstop.report.text import counted, shortened
 
 _MAX_ROWS = 60
 _MIN_FIGURES, _MAX_FIGURES = 3, 12
-_MAX_FINDINGS = 10
 _ROW_INCHES = 0.125
 
 
@@ -24,19 +24,17 @@ def ranked_section(results: GroupMaps) -> Section:
     rule = f"at {rate} of {summary.fwe:g} across {counted(summary.n_voxels, 'region')}"
     blocks: list[Block] = [*map(Caution, summary.notes)]
     if results.maps:
-        blocks.append(_overview(results, rule))
+        blocks.append(overview_table(results, "regions", rule))
     null = [each for each in results.maps if each.is_mean and each.clusters.empty]
     count = min(max(len(results.significant), _MIN_FIGURES), _MAX_FIGURES)
     for each in [*results.significant, *null][:count]:
         ranks = _ranks(each, results)
-        caption = f"{each.title}. {each.meaning} Filled marks survive {rule}."
+        caption = f"{each.meaning} Filled marks survive {rule}."
+        caption += "" if each.test.is_primary else " This test is exploratory."
         if len(ranks) > _MAX_ROWS:
             caption += f" The {_MAX_ROWS} strongest are drawn; group/roi_tests.tsv holds them all."
-        blocks.append(Plot(f"ranked_{each.key}", caption, draw_ranked(ranks, each.title)))
-    findings = tuple(_findings(results, rule))
-    return Section(
-        "Ranked regions", tuple(blocks), findings, (summary.methods,), summary.references
-    )
+        blocks.append(Plot(f"ranked_{each.key}", caption, partial(draw_ranked, ranks, each.title)))
+    return Section("Ranked regions", tuple(blocks), (), (summary.methods,), summary.references)
 
 
 def draw_ranked(ranks: pd.DataFrame, title: str) -> Figure:
@@ -44,7 +42,9 @@ def draw_ranked(ranks: pd.DataFrame, title: str) -> Figure:
     rows = ranks.nlargest(_MAX_ROWS, "strength").sort_values("z")
     height = 0.75 + _ROW_INCHES * (len(rows) + 1)
     figure = Figure(figsize=(PAGE_WIDTH, height))
-    axes = figure.add_axes((0.42, 0.45 / height, 0.56, 1 - 0.75 / height))
+    names = [shortened(name, 58) for name in rows["name"]]
+    left = 0.04 + 0.0066 * max(map(len, names))
+    axes = figure.add_axes((left, 0.45 / height, 0.98 - left, 1 - 0.75 / height))
     places, z = np.arange(len(rows)), rows["z"].to_numpy()
     colours = np.where(z > 0, PALETTE[1], PALETTE[0])
     axes.hlines(places, 0, 1, transform=axes.get_yaxis_transform(), color="0.93", lw=0.5)
@@ -52,11 +52,11 @@ def draw_ranked(ranks: pd.DataFrame, title: str) -> Figure:
     faces = np.where(rows["survives"], colours, "white")
     axes.scatter(z, places, s=18, c=faces.tolist(), edgecolors=colours.tolist(), zorder=3)
     axes.axvline(0, color="0.4", lw=0.6)
-    axes.set_yticks(places, [shortened(name, 58) for name in rows["name"]], size=6.5)
+    axes.set_yticks(places, names, size=6.5)
     axes.tick_params("y", length=0)
     axes.spines["left"].set_visible(False)
-    limit = max(4, 1.08 * np.abs(z).max())
-    axes.set(xlabel="z", xlim=(-limit, limit), ylim=(-1, len(rows)), title=shortened(title, 60))
+    span = min(-2, 1.08 * z.min()), max(2, 1.08 * z.max())
+    axes.set(xlabel="z", xlim=span, ylim=(-1, len(rows)), title=shortened(title, 60))
     return figure
 
 
@@ -70,26 +70,4 @@ def _ranks(each: GroupMap, results: GroupMaps) -> pd.DataFrame:
             "strength": np.abs(z) if each.test.statistic == "t" else z,
             "survives": each.read_cluster_numbers().ravel()[members] > 0,
         }
-    )
-
-
-def _overview(results: GroupMaps, rule: str) -> Table:
-    rows: dict[str, dict[str, object]] = {}
-    for each in sorted(results.maps, key=lambda each: not each.is_mean):
-        row = {"Contrast": contrast_title(each.test.contrast), "Sample size": each.test.n}
-        rows.setdefault(each.test.contrast, row)[each.term_title] = len(each.clusters)
-    caption = f"The number of regions that survive {rule}. Each test is corrected by itself."
-    return Table(caption, pd.DataFrame(list(rows.values())))
-
-
-def _findings(results: GroupMaps, rule: str) -> Iterator[str]:
-    for each in results.significant[:_MAX_FINDINGS]:
-        top = each.clusters.sort_values("peak_z", key=abs).iloc[-1]
-        yield (
-            f"{each.title}: {counted(len(each.clusters), 'region')}. The strongest is "
-            f"{top['label']}, with a z score of {number(top['peak_z'], 1)} (n = {each.test.n:,})."
-        )
-    yield (
-        f"Regions survived in {len(results.significant)} of {counted(len(results.maps), 'test')}, "
-        f"each taken by itself {rule}."
     )

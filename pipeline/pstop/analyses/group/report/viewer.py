@@ -15,7 +15,7 @@ _OUTSIDE = -32768
 
 def build_viewer(results: GroupMaps, painter: Painter) -> Viewer | None:
     """Maps with clusters come first, and the others follow while there is room."""
-    if (frame := painter.viewer_frame()) is None:
+    if (frame := results.viewer) is None:
         return None
     maps, size = [], 0
     for each in sorted(results.maps, key=lambda each: each.clusters.empty):

@@ -17,6 +17,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from pstop.common.arrays import Floats
+from pstop.common.display import describe
 
 HUBER_C = 1.345
 CHUNK_VALUES = 200_000  # callers pass about this many values at once, which fit in the CPU's cache
@@ -48,6 +49,8 @@ class LogisticFit:
     coef: Floats
     se: Floats
     status: NDArray[np.uint8]
+
+    __repr__ = describe
 
     @property
     def z(self) -> Floats:

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from pstop.analyses.prediction.settings import PredictSettings
+from pstop.report.references import HARLE_2015
 
 SET_NAMES = {
     "baseline": "Baseline covariates",
@@ -10,10 +11,7 @@ SET_NAMES = {
     "model_based": "Model-based contrasts",
     "all": "All predictors",
 }
-REFERENCES = (
-    "Harlé KM, Stewart JL, Zhang S, Tapert SF, Yu AJ, Paulus MP (2015). Bayesian neural "
-    "adjustment of inhibitory control predicts emergence of problem stimulant use. Brain.",
-)
+REFERENCES = (HARLE_2015,)
 
 
 def state_findings(performance: pd.DataFrame, outcome: str, case: str) -> tuple[str, ...]:

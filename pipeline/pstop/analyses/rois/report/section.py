@@ -55,6 +55,7 @@ def rois_section(sample: ReportData, maps: GroupMaps) -> Section:
 
     blocks: list[Block] = [*map(Caution, filter(None, [model_caveat(study), *summary.notes]))]
     blocks += tables.blocks()
+    blocks += map(Paragraph, tables.state_signatures())
     if (path := study.outputs.table("roi_reliability")).exists():
         blocks.append(reliability_table(read_result(path), study.settings.group_contrasts))
     if maps.painter:
@@ -73,9 +74,7 @@ def rois_section(sample: ReportData, maps: GroupMaps) -> Section:
     blocks += _cluster_blocks(maps, clusters, plots)
     blocks += scatters.blocks(regions, [roi.name for roi in summary.rois])
     methods = (summary.methods,) if summary.methods else ()
-    # Where the regions are the maps, the section on those has stated their tests.
-    findings = tuple(tables.findings() if maps.space.is_continuous else tables.state_signatures())
-    return Section("Regions of interest", tuple(blocks), findings, methods, summary.references)
+    return Section("Regions of interest", tuple(blocks), (), methods, summary.references)
 
 
 class _Plots:

@@ -1,4 +1,4 @@
-"""The tests on the independent regions, as findings and tables."""
+"""The tests on the independent regions, as tables."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,19 +13,14 @@ from pstop.report.groups import group_label
 from pstop.report.page import FoldedTable
 from pstop.report.sources import EVERYONE
 from pstop.report.text import (
-    contrast_title,
-    counted,
     interval,
     listed,
     number,
-    p_statement,
     p_value,
 )
 from pstop.report.verdicts import (
     VERDICT_KEY,
-    is_headline,
     signature_name,
-    state_verdicts,
     verdict_cells,
 )
 
@@ -33,7 +28,6 @@ from pstop.report.verdicts import (
 CORRELATED = ("stopErrorUpe", "hard_error_rate")
 
 _MAX_ROWS = 1000
-_MAX_FINDINGS = 5
 _EQUALS = "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}"
 _SYMBOLS = {"Hedges g": "g", "partial r": "r", "partial eta squared": "η²"}
 _HOLM = "Corrected p is Holm's, across regions but not across contrasts, terms or groups."
@@ -66,23 +60,6 @@ class RoiTables:
         self._signatures, self._peaks = read("roi_signatures"), peaks
         self._units = maps.space.units()
         self._levels, self._level = maps.summary.levels, level
-
-    def findings(self) -> Iterator[str]:
-        """Differences lead, and what tissue without learning could give is only counted."""
-        if self.tests.empty:
-            return
-        rows = sorted(self.passed.to_dict("records"), key=lambda row: row["term"] == "mean")
-        stated = [row for row in rows if is_headline(row)]
-        yield from map(self.state_test, stated[:_MAX_FINDINGS])
-        yield from self.state_signatures()
-        regions = counted(self.tests["roi"].nunique(), "region")
-        text = (
-            f"In {regions}, {len(rows):,} of {counted(len(self.tests), 'test')} survived a "
-            "correction that covers the regions only."
-        )
-        if doubtful := len(rows) - len(stated):
-            text += f" Tissue that learns nothing could give {doubtful:,} of them."
-        yield text
 
     def blocks(self) -> Iterator[Block]:
         if self.tests.empty:
@@ -118,21 +95,6 @@ class RoiTables:
             name = signature_name(str(signature))
             yield f"The signature of {name} held in {listed(places, limit=6)}."
 
-    def state_test(self, row: Row) -> str:
-        """One row of `tests`, with its peak first and its verdicts last."""
-        size = ""
-        if pd.notna(row["estimate"]):
-            name = "Canonical weight" if row["contrast"] in COURSES_OF else "Estimate"
-            size = f"{name} {_interval(row, 'estimate', '95% interval ')}, "
-        p = p_statement(row["p_corrected"], "corrected p")
-        if pd.notna(row["p_study"]):
-            p += f", {p_statement(row['p_study'], 'study-wide p')}"
-        return (
-            f"{contrast_title(row['contrast'])} in {row['roi']} ({row['title']}): "
-            f"{self._peaks.state(row['roi'], row['contrast'])}{size}{_statistic(row)}, "
-            f"{_effect_size(row)}, {p}, n = {row['n']:,}.{state_verdicts(row)}"
-        )
-
     def _by_kind(self, tests: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
         is_type = tests["contrast"].isin(COURSES_OF)
         about = {
@@ -154,8 +116,8 @@ class RoiTables:
         cells |= {
             "Weight" if is_type else "Estimate": _interval(row, "estimate"),
             "n": row["n"],
-            "Statistic": _statistic(row),
-            "Effect size": _effect_size(row),
+            "Statistic": state_statistic(row),
+            "Effect size": state_effect_size(row),
             "Corrected p": p_value(row["p_corrected"]),
             "Study-wide p": p_value(row["p_study"]),
         }
@@ -240,12 +202,12 @@ def _interval(row: Row, name: str, lead: str = "") -> str:
     return interval(row[name], row["ci_low"], row["ci_high"], lead)
 
 
-def _effect_size(row: Row) -> str:
+def state_effect_size(row: Row) -> str:
     name = _SYMBOLS.get(row["effect_size_type"], row["effect_size_type"])
     return f"{name}{_EQUALS}{number(row['effect_size'], 2)}"
 
 
-def _statistic(row: Row) -> str:
+def state_statistic(row: Row) -> str:
     df = f"{round(row['df'], 1):g}"
     name = f"t({df})" if row["df_term"] == 1 else f"F({row['df_term']:g}, {df})"
     return f"{name}{_EQUALS}{number(row['statistic'], 2)}"
