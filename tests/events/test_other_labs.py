@@ -6,6 +6,7 @@ import sys
 import textwrap
 import tomllib
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
@@ -215,6 +216,9 @@ def test_neither_scan_of_a_copied_file_is_fitted(tmp_path):
         for run in (1, 2):
             shutil.copy(path, path.with_name(path.name.replace("stop_", f"stop_run-{run}_")))
         path.unlink()
+    (second,) = tmp_path.rglob("*run-2*preproc_bold.nii.gz")  # or the scans are copies too
+    other = np.random.default_rng(1).normal(1000, 10, nib.load(second).shape).astype(np.int16)
+    nib.save(nib.Nifti1Image(other, nib.load(second).affine), second)
     assert "no run is left to fit" in check_dataset(tmp_path).text
     write(tmp_path / "sub-a/func/sub-a_task-stop_run-2_events.tsv", as_events(true_trials(1)))
     assert "Left out" not in check_dataset(tmp_path).text
