@@ -30,7 +30,7 @@ def half_cosines(seconds: Floats, peak: float, trough: float, undershoot: float)
     knots = [0.1 * peak, peak, trough, 2 * trough]
     position = np.interp(seconds, knots, range(4))
     eased = np.floor(position) + (1 - np.cos(np.pi * (position % 1))) / 2
-    return np.interp(eased, range(4), [0, 1, -undershoot, 0])
+    return np.asarray(np.interp(eased, range(4), [0, 1, -undershoot, 0]))
 
 
 def log_normals(seconds: Floats, peak: float, trough: float, undershoot: float) -> Floats:

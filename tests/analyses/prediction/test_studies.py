@@ -77,7 +77,8 @@ def test_a_difference_of_the_papers_size_is_found():
     assert wins.mean() >= 0.8 and np.mean(found) > 0.5
 
 
-# The slope is sized to give about the paper's d of 1 after the first level.
+# The slope is sized to give the paper's d of 1, or more, after the first level. The response is
+# SPM's, since with another a true slope shows in the trial-type maps too.
 _FROM_BOLD = """
 [simulate]
 participants = 88

@@ -12,7 +12,7 @@ from pstop.analyses.first_level.maths.design import Designs, RunFrame
 from pstop.analyses.first_level.maths.estimators import Estimators
 from pstop.analyses.first_level.maths.regressors import TRIAL_TYPES
 from pstop.analyses.first_level.maths.shape_terms import LAGS, LagSampler
-from pstop.brains.shapes import SHAPES, half_cosines
+from pstop.brains.shapes import SHAPES, Shape, half_cosines
 from pstop.brains.signals import ACTIVITY, GO_PEAK, STOP_PEAK, brain_signal, convolve_trials
 from pstop.common.arrays import Floats
 from pstop.common.vocabulary import STOP_OUTCOMES
@@ -23,7 +23,7 @@ _PEAKS = np.array([GO_PEAK, STOP_PEAK, STOP_PEAK])
 # The balloon's leak is quadratic in the go and stop peaks, so three voxels determine it.
 _BALLOON_PEAKS = np.array([(GO_PEAK, STOP_PEAK), (0, STOP_PEAK), (STOP_PEAK, 0)])
 # The slowest responses leak most, so the bound also tries the far corners of the measured range.
-BOUNDING_SHAPES = (
+BOUNDING_SHAPES: tuple[Shape, ...] = (
     *SHAPES.values(),
     *(partial(half_cosines, peak=6, trough=20, undershoot=depth) for depth in (0, 0.35)),
 )
