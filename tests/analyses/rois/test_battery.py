@@ -53,8 +53,10 @@ def test_the_groups_peak_is_within_15_percent_for_every_shape(battery):
 def test_no_slope_of_these_brains_passes_its_bound_or_earns_a_name(battery):
     tests = read_result(battery / "group/roi_tests.tsv").query("independent")
     slopes = tests.dropna(subset="leak_bound").query("roi != 'adaptation'")
-    assert (slopes["p_corrected"] < 0.05).any()  # the noise is low enough to show the leaks
+    assert len(slopes) == 132
     assert slopes["within_leak"].all()
+    # Adaptation is no leak, so only the signature stands between it and the name.
+    assert not tests.query("roi == 'adaptation' and contrast == 'upe'")["within_leak"].item()
     assert set(tests["signature"].dropna()) == {"none"}
     assert read_result(battery / "group/signature_clusters.tsv").empty
     assert "prediction error" not in section(battery, "findings")

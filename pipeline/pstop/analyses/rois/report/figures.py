@@ -114,7 +114,7 @@ def draw_scatters(panels: Sequence[Scatter]) -> Figure:
     figure = Figure(figsize=(width, height))
     each = 1 / len(panels)
     for index, panel in enumerate(panels):
-        box = (index * each + 0.72 / width, 0.55 / height, each - 0.82 / width, 1.7 / height)
+        box = (index * each + 0.8 / width, 0.55 / height, each - 0.9 / width, 1.7 / height)
         axes = figure.add_axes(box)
         _label(axes, f"{ascii_uppercase[index]}  {shortened(panel.title)}", panel.y_label)
         axes.set_xlabel(fill(panel.x_label, 32))
