@@ -92,7 +92,7 @@ def test_planted_effects_are_found_in_place_and_at_their_size(study):
     truth = read_truth(bids).query("effect == 'motor' & contrast == 'go'")
     assert values["psc"].mean() == pytest.approx(truth["value"].mean(), rel=0.05)
     assert list(out.glob("figures/map_go_mean.*")) and list(
-        out.glob("group/*selection*.dscalar.nii")
+        out.glob("group/*stat-frequency*.dscalar.nii")
     )
 
 
