@@ -1,5 +1,6 @@
 """One mapping for a whole study."""
 
+import re
 import shutil
 
 import numpy as np
@@ -131,4 +132,8 @@ def test_the_report_of_a_go_no_go_study_with_a_copy_and_fast_responses(tmp_path)
     assert "sub-4" in exclusions["reason"][0]
     report = (out / "report.html").read_text()
     assert "Go/no-go analysis" in report
+    pages = [report, next(out.glob("sub-0/**/*.html")).read_text()]
+    assert all("P(no-go)" in page and "Failed no-go" in page for page in pages)
+    prose = re.sub(r"(?s)<(script|style).*?</\1>|<[^>]*>", " ", report)
+    assert not re.findall(r"SSRT|[Dd]elay|P\(stop\)|(?:[Ff]ailed|ful) stop|[Ss]top trial", prose)
     assert "3 responses came within 100 ms" in report

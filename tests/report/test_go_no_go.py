@@ -16,7 +16,7 @@ def test_a_section_loses_its_stops_and_delays():
     rows = pd.DataFrame({"Measure": titles, "Failed stops": ["40", "n/a", "0.3"]})
     blocks = (Paragraph("There is no SSRT for 3."), Table("", rows), Plot("ssrt", "", figure))
     section = as_go_no_go(Section("Behaviour", blocks, findings=("Stop minus go: none.",)))
-    figure.draw_without_rendering()
+    section.blocks[1].draw().draw_without_rendering()
     assert section.findings == ("No-go minus go: none.",)
     assert section.blocks[0].rows.to_dict("list") == {
         "Measure": ["No-go errors (%)", "delay discounting"],

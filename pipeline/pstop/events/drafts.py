@@ -54,7 +54,9 @@ def draft_mapping(failed: Mapping) -> list[str]:
     Each round takes the mend that most files' faults call for, or else guesses the trial types.
     """
     tables = [t.take(range(_MAX_ROWS)) if len(t) > _MAX_ROWS else t for t in failed.tables]
-    settings, remarks, nearest, most = failed.stated, [], [], 0
+    settings, most = failed.stated, 0
+    remarks: list[str] = []
+    nearest: list[str] = []
     for _ in range(_MAX_ROUNDS):
         tried = work_out(tables, settings)
         faults = [tried.doubt] if tried.doubt else tried.faults

@@ -177,9 +177,8 @@ def score_trials(trials: Trials, settings: EventsSettings, *, is_plan: bool = Fa
 
     def said(name: str) -> Flags:
         scored = matcher.rows(scores.get(name, ()), f"events.scores.{name}")
-        return np.where(is_open, scored & (is_stop == ("stop" in name)), outcome == name).astype(
-            bool
-        )
+        rows: Flags = np.where(is_open, scored & (is_stop == ("stop" in name)), outcome == name)
+        return rows
 
     right, wrong, omitted, other = map(said, ("go", "go_error", "go_omission", "go_other"))
     stopped, failed, unusable = map(said, ("stop_success", "stop_error", "stop_other"))

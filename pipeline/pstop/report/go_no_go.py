@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import FixedFormatter, FuncFormatter
 
-from pstop.report.blocks import Paragraph
+from pstop.report.blocks import Paragraph, Plot
+from pstop.report.text import MISSING
 
 # Whole phrases only, so that the names of settings, files and the user's own things stay.
 _PHRASES = {
@@ -58,27 +59,27 @@ def as_go_no_go(part: Any) -> Any:
     if isinstance(part, pd.DataFrame):
         kept = [not _lacks_delays(row) for row in part.astype(str).to_numpy().tolist()]
         return part.loc[kept].map(as_go_no_go).rename(columns=as_go_no_go)
-    if isinstance(part, Figure):
-        _reword_figure(part)
-    elif isinstance(part, dict):
+    if isinstance(part, Plot):
+        return Plot(part.name, in_no_go_words(part.caption), lambda: _reworded(part.draw()))
+    if isinstance(part, dict):
         return {key: as_go_no_go(value) for key, value in part.items()}
-    elif type(part) in (list, tuple):
+    if type(part) in (list, tuple):
         return type(part)(
             as_go_no_go(each)
             for each in part
             if not (isinstance(each, Paragraph) and _NO_DELAYS.match(each.text))
         )
-    elif is_dataclass(part) and not isinstance(part, type):
+    if is_dataclass(part) and not isinstance(part, type):
         return replace(part, **{f.name: as_go_no_go(getattr(part, f.name)) for f in fields(part)})
     return part
 
 
 def _lacks_delays(row: list[object]) -> bool:
     title, *cells = map(str, row)
-    return bool(re.search("SSRT|delay", title)) and not re.search(r"\d", "".join(cells))
+    return bool(re.search("SSRT|delay|errors on", title)) and cells[:1] == [MISSING]
 
 
-def _reword_figure(figure: Figure) -> None:
+def _reworded(figure: Figure) -> Figure:
     for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
         if isinstance(axis.get_major_formatter(), FixedFormatter | FuncFormatter):
             # Tick labels are made afresh whenever the figure is drawn.
@@ -87,3 +88,4 @@ def _reword_figure(figure: Figure) -> None:
                 axis.set_ticks(axis.get_ticklocs(), reworded)
     for text in figure.findobj(Text):
         text.set_text(in_no_go_words(text.get_text()))
+    return figure

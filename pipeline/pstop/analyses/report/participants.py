@@ -88,10 +88,7 @@ def _exclusion_rows(sample: ReportData, table: pd.DataFrame) -> pd.DataFrame:
 
 def _task_blocks(sample: ReportData) -> Iterator[Block]:
     if any(record.events.paradigm == "go/no-go" for record in sample.records):
-        yield Paragraph(
-            "This is a go/no-go task. Its no-go trials appear as stop trials throughout, and "
-            "P(stop) is the probability of a no-go trial. It has no delays, and so no SSRT."
-        )
+        yield Paragraph("This is a go/no-go task. In the results files, “stop” stands for no-go.")
     included = set(sample.behaving["participant_id"])
     fast = {
         record.visit.name: record.events.n_fast_responses

@@ -6,6 +6,7 @@ from pstop.analyses.first_level.report.quality import QualityPages
 from pstop.analyses.report.sections import has_run, report_sections
 from pstop.common.processes import map_in_forks
 from pstop.report.figures import figure_style
+from pstop.report.go_no_go import as_go_no_go, in_no_go_words
 from pstop.report.groups import named_groups
 from pstop.report.page import Page, write_page
 from pstop.report.sources import ReportData, VisitRecord
@@ -25,21 +26,26 @@ def build_report(job: Job, visits: Sequence[Visit]) -> None:
     sample = _load_sample(study, visits)
     banner = _SIMULATED if is_simulated(study.bids_dir, study.derivatives) else None
     dataset = study.bids_dir.resolve().name
-    paradigms = {record.events.paradigm for record in sample.records}
-    paradigm = "go/no-go" if paradigms == {"go/no-go"} else "stop-signal"
     with figure_style(), named_groups(sample.levels, study.settings.report):
         _write_quality_pages(job, sample, banner)
+        sections = report_sections(sample)
         page = Page(
-            f"{paradigm.capitalize()} analysis",
+            "Go/no-go analysis" if _is_go_no_go(sample) else "Stop-signal analysis",
             f"Dataset “{dataset}”, task “{study.task}”. Made by pstop {pstop_version()}.",
-            report_sections(sample),
+            as_go_no_go(sections) if _is_go_no_go(sample) else sections,
             banner,
         )
         write_page(job.writer, study.outputs, page, job.progress, job.resources)
 
 
+def _is_go_no_go(sample: ReportData) -> bool:
+    return {record.events.paradigm for record in sample.records} == {"go/no-go"}
+
+
 def _write_quality_pages(job: Job, sample: ReportData, banner: str | None) -> None:
     pages = map_in_forks(QualityPages(sample, banner).render, sample.records, job.resources)
+    if _is_go_no_go(sample):
+        pages = map(in_no_go_words, pages)
     for done, (record, page) in enumerate(zip(sample.records, pages, strict=True), start=1):
         job.writer.write_text(record.outputs.quality_page, page)
         job.progress("Writing quality pages", done, len(sample.records))

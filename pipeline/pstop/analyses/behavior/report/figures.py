@@ -56,6 +56,8 @@ _OUTCOME_TICKS = {"go": "Go", "stop_success": "Stopped", "stop_error": "Failed\n
 def draw_behavior(curves: pd.DataFrame, levels: Sequence[str]) -> tuple[Figure, str] | None:
     """A panel for each curve that has points, with a line for each group; and their captions."""
     names = [name for name in _PANELS if (curves["curve"] == name).any()]
+    if "inhibition_by_ssd" not in names:  # without delays, the expected one is only its prior
+        names = [name for name in names if name != "rt_by_expected_ssd"]
     if "inhibition" in names:
         names.remove("inhibition_by_ssd")
     if not names:
