@@ -90,10 +90,11 @@ def coverage_blocks(results: GroupMaps) -> tuple[Block, ...]:
     if results.painter is None:
         return ()
     coverage = results.space.read_map(results.outputs.image("coverage"))
-    summary = results.summary
+    summary, element = results.summary, results.space.element
+    size = f" of {summary.voxel_volume_ul:g} µl" if element == "voxel" else ""
     caption = (
-        "The share of participants whose mask holds each voxel. The group analysis used "
-        f"{summary.n_voxels:,} voxels of {summary.voxel_volume_ul:g} µl, each covered in at least "
+        f"The share of participants whose mask holds each {element}. The group analysis used "
+        f"{summary.n_voxels:,} {element}s{size}, each covered in at least "
         f"{100 * summary.min_coverage:g}% of them."
     )
     return (Plot("coverage", caption, partial(draw_coverage, coverage, results.painter)),)
