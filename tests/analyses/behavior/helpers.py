@@ -13,6 +13,7 @@ from pstop.analyses.behavior.step import analyse_behavior
 from pstop.analyses.trials.step import prepare_trials, write_trials
 from pstop.common.results import read_result
 from pstop.config.settings import Settings
+from pstop.events.reader import study_reader
 from pstop.study.discovery import find_study
 from pstop.study.job import Job
 from tests.analyses.behavior.reference import beta_mixture
@@ -93,9 +94,10 @@ def table_of(study, name):
 @cache
 def real_trials(bids_dir):
     """Everyone's trials with the default learner, and the group of each."""
-    _, visits = find_study(bids_dir, "unused", Settings(), needs_images=False)
+    study, visits = find_study(bids_dir, "unused", Settings(), needs_images=False)
+    reader = study_reader(study)
     trials = pd.concat(
-        prepare_trials(visit, Settings())[0].assign(participant_id=visit.participant_id)
+        prepare_trials(visit, Settings(), reader)[0].assign(participant_id=visit.participant_id)
         for visit in visits
     )
     people = pd.read_csv(bids_dir / "participants.tsv", sep="\t", index_col="participant_id")

@@ -282,6 +282,7 @@ def test_what_cannot_be_fitted_is_explained(simulated, change, learner, words):
     assert words in fit["note"]
 
 
-def test_a_column_with_too_many_groups_is_refused(simulated):
-    with pytest.raises(InputError, match="24 levels"):
-        behavior_models(simulated[0], group="participant_id")
+def test_a_column_with_too_many_groups_is_refused():
+    trials = add_beliefs(simulate(51, runs=1, length=16))
+    with pytest.raises(InputError, match="51 levels, past the limit of 50"):
+        behavior_models(trials, group="participant_id")
