@@ -26,6 +26,8 @@ _PHRASES = {
     "stop-error rate": "no-go error rate",
     "stop minus go": "no-go minus go",
     "stop response": "no-go response",
+    "stop slope": "no-go slope",
+    "to stop than to go": "to no-go than to go",
     "stop success is": "no-go success is",
     "stopping and response times": "response times",
     " and stop-signal delay (where recorded)": "",
