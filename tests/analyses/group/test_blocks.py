@@ -10,6 +10,7 @@ from pstop.analyses.behavior.maths.mixed_fit import BlockFit, MixedData
 from pstop.analyses.group.maths.blocks import score_blocks
 from pstop.analyses.group.maths.design import build_design
 from pstop.analyses.group.maths.draws import BlockDraws
+from pstop.analyses.group.maths.screen import Batch
 from pstop.analyses.group.maths.statistic import height_of
 from pstop.analyses.prediction.maths import splits
 from pstop.errors import InputError
@@ -68,11 +69,12 @@ def test_a_draw_of_equal_families_is_the_t_test_of_their_flipped_means():
     rng = np.random.default_rng(2)
     design, _ = design_for(families(rng, [3] * 12, "a"))
     values, signs = rng.normal(size=(200, 36)), rng.choice(np.float32([-1, 1]), (10, 12))
-    hits = BlockDraws(score_blocks(values, design, design.terms[0]), 0.05).hits(signs)
+    hits = BlockDraws(score_blocks(values, design, design.terms[0]), 0.05).hits(Batch(signs))
     test = stats.ttest_1samp(signs[:, None] * values.reshape(200, 12, 3).mean(axis=2), 0, axis=2)
     expected = (np.sign(test.statistic) * stats.norm.isf(test.pvalue / 2)).ravel()
-    np.testing.assert_allclose(hits.heights, expected[hits.positions], atol=2e-3)
-    assert (np.abs(np.delete(expected, hits.positions)) < height_of(0.05) + 2e-3).all()
+    positions = hits.draws * 200 + hits.voxels
+    np.testing.assert_allclose(hits.heights, expected[positions], atol=2e-3)
+    assert (np.abs(np.delete(expected, positions)) < height_of(0.05) + 2e-3).all()
 
 
 def related_noise(rng, people, draw):

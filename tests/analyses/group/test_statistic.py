@@ -13,8 +13,9 @@ from scipy import optimize, stats
 from statsmodels.stats.oneway import anova_oneway
 
 from pstop.analyses.group.maths.arrangements import arrange
-from pstop.analyses.group.maths.draws import TileDraws
+from pstop.analyses.group.maths.draws import LabelDraws, SignDraws
 from pstop.analyses.group.maths.projection import project
+from pstop.analyses.group.maths.screen import Batch
 from pstop.analyses.group.maths.statistic import height_of, observe
 from pstop.analyses.group.maths.weights import between_variances, precisions
 from tests.analyses.group.helpers import design_of, people_table
@@ -166,11 +167,13 @@ def test_a_draw_is_the_statistic_of_the_rearranged_residuals(seed, sizes, name, 
         np.isfinite(values) & voxels.is_testable[:, None], voxels.residuals, np.nan
     )
     batch = next(arrange(design, term, scheme, 12, seed).batches(12))
-    hits = TileDraws(voxels, design, scheme, p).hits(batch)
+    kind = SignDraws if scheme == "signs" else LabelDraws
+    hits = kind(voxels, design, p).hits(Batch(batch))
+    positions = hits.draws * 300 + hits.voxels
     moved = [residuals * d if scheme == "signs" else residuals[:, np.argsort(d)] for d in batch]
     expected = np.nan_to_num(fit(np.vstack(moved), design, name).height)
-    np.testing.assert_allclose(hits.heights, expected[hits.positions], atol=2e-3)
-    assert (np.abs(np.delete(expected, hits.positions)) <= height_of(p) + 2e-3).all()
+    np.testing.assert_allclose(hits.heights, expected[positions], atol=2e-3)
+    assert (np.abs(np.delete(expected, positions)) <= height_of(p) + 2e-3).all()
 
 
 @given(seeds)

@@ -91,7 +91,7 @@ def count_labellings(matrix: NDArray[np.float64]) -> int:
 
 
 def _signs(is_flipped: NDArray[np.bool_]) -> NDArray[np.float32]:
-    return np.where(is_flipped, np.float32(-1), np.float32(1))
+    return 1 - 2 * is_flipped.astype(np.float32)
 
 
 def _other_labellings(matrix: NDArray[np.float64]) -> NDArray[np.intp]:

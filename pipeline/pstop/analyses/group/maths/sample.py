@@ -17,13 +17,14 @@ from pstop.analyses.group.maths.arrangements import Arrangements
 from pstop.analyses.group.maths.blocks import BlockScores, score_blocks
 from pstop.analyses.group.maths.clusters import Excursions
 from pstop.analyses.group.maths.design import GroupDesign, Term
-from pstop.analyses.group.maths.draws import BlockDraws, Hits, TileDraws
+from pstop.analyses.group.maths.draws import BlockDraws, Hits, LabelDraws, SignDraws
 from pstop.analyses.group.maths.projection import Projection, project
+from pstop.analyses.group.maths.screen import STRIP, Batch
 from pstop.analyses.group.maths.skew import N_PROBES, minds_skew, pooled_skew
 from pstop.analyses.group.maths.statistic import Observed, observe
 from pstop.common.arrays import Floats
 
-_TILE_COORDINATES = 2048  # voxels times coordinates: a batch of draws then stays in the cache
+_TILE_COORDINATES = 8192  # voxels times coordinates
 _TILE_VALUES = 1_500_000
 _BATCH_DRAWS = 256
 _BATCH_HITS = 1_000_000
@@ -108,7 +109,7 @@ class Sample:
         tiles = self.tiles(term)
         maxima: list[Floats] = []
 
-        def largest(batch: NDArray[Any], hits: tuple[Hits, ...]) -> Floats:
+        def largest(batch: Batch, hits: tuple[Hits, ...]) -> Floats:
             found = _gather(hits, tiles, len(batch))
             return found.largest(measure(found))
 
@@ -127,12 +128,13 @@ class Sample:
         term: Term,
         arrangements: Arrangements,
         p: float,
-        batches: list[NDArray[Any]],
+        batches: list[Batch],
         pool: Executor,
     ) -> Iterator[list[Hits]]:
         def draw_tile(tile: slice) -> list[Hits]:
+            kind = SignDraws if arrangements.scheme == "signs" else LabelDraws
             draws = (
-                TileDraws(self.project(tile, term), self.design, arrangements.scheme, p)
+                kind(self.project(tile, term), self.design, p)
                 if self.design.blocks is None
                 else BlockDraws(self.score_blocks(tile, term), p)
             )
@@ -142,12 +144,12 @@ class Sample:
 
     def _rounds(
         self, arrangements: Arrangements, p: float, n_tiles: int, spare_bytes: float
-    ) -> Iterator[list[NDArray[Any]]]:
+    ) -> Iterator[list[Batch]]:
         """As many batches at a time as leave their hits within the memory."""
         n_hits = p * len(self.values)
         size = int(np.clip(_BATCH_HITS // max(n_hits, 1), 8, _BATCH_DRAWS))
         per_draw = _BYTES_PER_HIT * n_hits + 8 * len(arrangements.columns) + 500 * n_tiles / size
-        batches = arrangements.batches(size)
+        batches = map(Batch, arrangements.batches(size))
         while chosen := list(islice(batches, max(1, int(spare_bytes / (size * per_draw))))):
             yield chosen
 
@@ -159,17 +161,18 @@ def voxel_tiles(n_voxels: int, design: GroupDesign) -> list[slice]:
 
 def _tiles(n_voxels: int, n_coordinates: int, n_values: int) -> list[slice]:
     """For so many coordinates in each draw, and values to hold, at each voxel."""
-    size = 16 * max(1, min(_TILE_COORDINATES // n_coordinates, _TILE_VALUES // n_values) // 16)
+    most = min(_TILE_COORDINATES // n_coordinates, _TILE_VALUES // n_values)
+    size = STRIP * max(1, most // STRIP)
     return [slice(start, min(start + size, n_voxels)) for start in range(0, n_voxels, size)]
 
 
 def _gather(hits: tuple[Hits, ...], tiles: list[slice], n_draws: int) -> Excursions:
     """Reorder one batch from tile by tile to draw by draw."""
-    counts = [len(part.heights) for part in hits]
-    ends = np.array([(tile.start, tile.stop - tile.start) for tile in tiles], np.int32)
-    firsts, widths = np.repeat(ends.T, counts, axis=1)
-    draws, voxels = np.divmod(np.concatenate([part.positions for part in hits]), widths)
-    order = np.argsort(draws.astype(np.uint16), kind="stable")
+    draws = np.concatenate([part.draws for part in hits])
+    firsts = np.array([tile.start for tile in tiles], np.int32)
+    voxels = firsts.repeat([len(part.draws) for part in hits])
+    voxels += np.concatenate([part.voxels for part in hits])
+    order = np.argsort(draws, kind="stable")
     starts = np.cumsum([0, *np.bincount(draws, minlength=n_draws)])
     heights = np.concatenate([part.heights for part in hits])
-    return Excursions(starts, (firsts + voxels)[order], heights[order])
+    return Excursions(starts, voxels.take(order), heights.take(order))

@@ -70,9 +70,9 @@ def observe(voxels: Projection, *, compiled: bool = True) -> Observed:
     results = np.empty((len(coordinates), 2))
     heights = evaluate(
         voxels,
-        np.ascontiguousarray(coordinates.T[None]),
-        np.ascontiguousarray(voxels.sums_of_squares().T[None]),
-        np.arange(len(coordinates)),
+        np.ascontiguousarray(coordinates.T),
+        np.ascontiguousarray(voxels.sums_of_squares().T[:, None]),
+        (np.zeros(len(coordinates), np.intp), np.arange(len(coordinates))),
         results,
         compiled=compiled,
     )
@@ -90,21 +90,21 @@ def evaluate(
     voxels: Projection,
     coordinates: NDArray[Any],
     sums: NDArray[Any],
-    wanted: NDArray[np.intp],
+    places: tuple[NDArray[np.intp], NDArray[np.intp]],
     details: Floats | None = None,
     *,
     compiled: bool = True,
 ) -> NDArray[np.float32]:
-    """Signed heights at the ascending positions `wanted` in a flattened (draws, voxels) array.
+    """Signed heights at some places, each of which is a draw and a voxel.
 
-    `coordinates` is (draws, coordinates, voxels) and `sums` (draws or 1, strata, voxels).
+    `coordinates` is (coordinates, places) and `sums` of squares (strata, draws or 1, voxels).
     `details`, if given, receives F and the error df.
     """
     work = np.empty((2, voxels.rank, voxels.rank)) if voxels.rank > 1 else None
     kernel = _evaluate if compiled else _evaluate.py_func
     with np.errstate(all="ignore"):
         return kernel(
-            coordinates, sums, wanted, voxels.columns, voxels.spreads, voxels.df, voxels.bounds,
+            coordinates, sums, *places, voxels.columns, voxels.spreads, voxels.df, voxels.bounds,
             _height_table(voxels.rank), np.empty((0, 2)) if details is None else details, work,
         )  # fmt: skip
 
@@ -144,7 +144,8 @@ def _height_table(rank: int) -> Floats:
 def _evaluate(
     coordinates: NDArray[Any],
     sums: NDArray[Any],
-    wanted: NDArray[np.intp],
+    draws: NDArray[np.intp],
+    voxels: NDArray[np.intp],
     columns: Floats,
     spreads: Floats,
     df: Floats,
@@ -153,28 +154,25 @@ def _evaluate(
     details: Floats,
     work: Floats | None,
 ) -> NDArray[np.float32]:
-    n_voxels, n_columns, n_coordinates = columns.shape
+    n_columns, n_coordinates = columns.shape[1:]
     n_strata, rank = spreads.shape[1:3]
-    heights = np.empty(len(wanted), np.float32)
+    heights = np.empty(len(voxels), np.float32)
     fit = np.empty(n_columns, np.float64)
     variances = np.empty(n_strata, np.float64)
-    draw = 0
-    for index in range(len(wanted)):
-        while wanted[index] >= (draw + 1) * n_voxels:
-            draw += 1
-        voxel = wanted[index] - draw * n_voxels
+    for index in range(len(voxels)):
+        draw, voxel = draws[index] if sums.shape[1] > 1 else 0, voxels[index]
         for j in range(n_columns):
             total = 0.0
             for k in range(n_coordinates):
-                total += columns[voxel, j, k] * coordinates[draw, k, voxel]
+                total += columns[voxel, j, k] * coordinates[k, index]
             fit[j] = total
         for s in range(n_strata):
-            squares = np.float64(sums[draw if len(sums) > 1 else 0, s, voxel])
+            squares = np.float64(sums[s, draw, voxel])
             for k in range(bounds[s], bounds[s + 1]):
                 fitted = 0.0
                 for j in range(n_columns):
                     fitted += columns[voxel, j, k] * fit[j]
-                squares -= fitted * (2 * coordinates[draw, k, voxel] - fitted)
+                squares -= fitted * (2 * coordinates[k, index] - fitted)
             variances[s] = (squares if squares > 1e-15 else 1e-15) / df[voxel, s]
         # With None, numba leaves the matrix algebra uncompiled.
         if work is None:
