@@ -68,11 +68,19 @@ def tfce(found: Excursions, neighbours: Neighbours, sizes: Floats) -> NDArray[An
     """
     scores = np.empty(len(found.z), np.float32)
     for start, stop in zip(found.starts[:-1], found.starts[1:], strict=True):
-        order = start + np.argsort(-np.abs(found.z[start:stop]))
-        z, voxels = found.z[order], found.voxels[order]
+        order = start + _falling(found.z[start:stop])
+        z, voxels = found.z.take(order), found.voxels.take(order)
         parents = _grow(Excursions(np.array([0, len(z)]), voxels, z), neighbours)
         scores[order] = _integrate(parents, sizes.take(voxels), z)
     return scores
+
+
+def _falling(z: NDArray[np.float32]) -> NDArray[np.int64]:
+    """The order of falling |z|. Sorting its bits, with each index below them, beats argsort."""
+    keys = -np.abs(z).view(np.int32).astype(np.int64) << 32
+    keys |= np.arange(len(z))
+    keys.sort()
+    return keys & 0xFFFFFFFF
 
 
 def _roots(found: Excursions, neighbours: Neighbours) -> NDArray[np.int32]:

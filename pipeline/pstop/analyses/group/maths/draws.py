@@ -57,7 +57,7 @@ class SignDraws:
 
     def hits(self, batch: Batch) -> Hits:
         places, coordinates = _screened(self._sums, self._screen, batch, len(self._voxels.df))
-        heights = evaluate(self._voxels, coordinates, self._squares, places)
+        heights = evaluate(self._voxels, coordinates, self._squares, places)[0]
         return Hits.among(places, heights, self._p)
 
 
@@ -85,7 +85,7 @@ class LabelDraws:
         shortfall = np.maximum(self._observed_squares - squares, 0)
         limits = single(self._bound.limits) - (self._stratum_costs * shortfall).sum(axis=0)
         places = replace(self._bound, limits=limits).reached_by(coordinates)
-        heights = evaluate(self._voxels, single(coordinates[:, *places]), squares, places)
+        heights = evaluate(self._voxels, single(coordinates[:, *places]), squares, places)[0]
         return Hits.among(places, heights, self._p)
 
 

@@ -6,10 +6,11 @@ many are in hand at once, so they cannot change a result, even by rounding.
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Protocol
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,7 +23,7 @@ from pstop.analyses.group.maths.projection import Projection, project
 from pstop.analyses.group.maths.screen import STRIP, Batch
 from pstop.analyses.group.maths.skew import N_PROBES, minds_skew, pooled_skew
 from pstop.analyses.group.maths.statistic import Observed, observe
-from pstop.common.arrays import Floats
+from pstop.common.arrays import Floats, Singles
 
 _TILE_COORDINATES = 8192  # voxels times coordinates
 _TILE_VALUES = 1_500_000
@@ -147,7 +148,7 @@ class Sample:
     ) -> Iterator[list[Batch]]:
         """As many batches at a time as leave their hits within the memory."""
         n_hits = p * len(self.values)
-        size = int(np.clip(_BATCH_HITS // max(n_hits, 1), 8, _BATCH_DRAWS))
+        size = int(np.clip(_BATCH_HITS // max(n_hits, 1), 16, _BATCH_DRAWS))
         per_draw = _BYTES_PER_HIT * n_hits + 8 * len(arrangements.columns) + 500 * n_tiles / size
         batches = map(Batch, arrangements.batches(size))
         while chosen := list(islice(batches, max(1, int(spare_bytes / (size * per_draw))))):
@@ -172,7 +173,25 @@ def _gather(hits: tuple[Hits, ...], tiles: list[slice], n_draws: int) -> Excursi
     firsts = np.array([tile.start for tile in tiles], np.int32)
     voxels = firsts.repeat([len(part.draws) for part in hits])
     voxels += np.concatenate([part.voxels for part in hits])
-    order = np.argsort(draws, kind="stable")
-    starts = np.cumsum([0, *np.bincount(draws, minlength=n_draws)])
     heights = np.concatenate([part.heights for part in hits])
-    return Excursions(starts, voxels.take(order), heights.take(order))
+    found = Excursions(
+        np.zeros(n_draws + 2, np.int64), np.empty_like(voxels), np.empty_like(heights)
+    )
+    _deal(draws, voxels, heights, found.starts, found.voxels, found.z)
+    return replace(found, starts=found.starts[:-1])
+
+
+@numba.njit(cache=True, nogil=True)
+def _deal(
+    draws: NDArray[np.uint16], voxels: NDArray[np.int32], heights: Singles,
+    starts: NDArray[np.int64], dealt_voxels: NDArray[np.int32], dealt_heights: Singles,
+) -> None:  # fmt: skip
+    """A counting sort by draw, which leaves in `starts` where each draw begins."""
+    for draw in draws:
+        starts[draw + 2] += 1
+    for draw in range(2, len(starts)):
+        starts[draw] += starts[draw - 1]
+    for hit, draw in enumerate(draws):
+        place = starts[draw + 1]
+        dealt_voxels[place], dealt_heights[place] = voxels[hit], heights[hit]
+        starts[draw + 1] = place + 1

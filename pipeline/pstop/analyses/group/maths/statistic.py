@@ -21,6 +21,10 @@ from pstop.common.arrays import Floats
 _TABLE_STEPS = 32  # per unit of height
 _TABLE_HEIGHT = 16
 _TABLE_ROWS = 64  # over 1 / df from 0 to 1
+_AT_ONCE = 128  # places, whose values stay in the first-level cache
+
+Indices = NDArray[np.uintp]
+_kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 
 @dataclass(frozen=True)
@@ -67,17 +71,13 @@ def _without_skew(t: Floats, skew: float) -> Floats:
 def observe(voxels: Projection, *, compiled: bool = True) -> Observed:
     """For a few rows, `compiled=False` runs the same code sooner than numba can load it."""
     coordinates = voxels.coordinates()
-    results = np.empty((len(coordinates), 2))
-    heights = evaluate(
-        voxels,
-        np.ascontiguousarray(coordinates.T),
-        np.ascontiguousarray(voxels.sums_of_squares().T[:, None]),
-        (np.zeros(len(coordinates), np.intp), np.arange(len(coordinates))),
-        results,
-        compiled=compiled,
+    everywhere = np.zeros(len(coordinates), np.intp), np.arange(len(coordinates))
+    sums = np.ascontiguousarray(voxels.sums_of_squares().T[:, None])
+    heights, f, df = evaluate(
+        voxels, np.ascontiguousarray(coordinates.T), sums, everywhere, compiled=compiled
     )
     known = np.where(voxels.is_testable, 1, np.nan)
-    f, df = results.T * known
+    f, df = f * known, df * known
     height = heights.astype(np.float64) * known
     if voxels.rank > 1:
         return Observed(np.full_like(f, np.nan), f, df, height)
@@ -91,22 +91,32 @@ def evaluate(
     coordinates: NDArray[Any],
     sums: NDArray[Any],
     places: tuple[NDArray[np.intp], NDArray[np.intp]],
-    details: Floats | None = None,
     *,
     compiled: bool = True,
-) -> NDArray[np.float32]:
-    """Signed heights at some places, each of which is a draw and a voxel.
+) -> tuple[NDArray[np.float32], Floats, Floats]:
+    """Signed heights, F and the error df at some places, each of which is a draw and a voxel.
 
     `coordinates` is (coordinates, places) and `sums` of squares (strata, draws or 1, voxels).
-    `details`, if given, receives F and the error df.
     """
-    work = np.empty((2, voxels.rank, voxels.rank)) if voxels.rank > 1 else None
-    kernel = _evaluate if compiled else _evaluate.py_func
+    draws, at = (indices.view(np.uintp) for indices in places)  # unsigned indices are quicker
+    fit, variances = (np.zeros((n, len(at))) for n in (voxels.columns.shape[1], len(sums)))
+    f, df = np.empty((2, len(at)))
     with np.errstate(all="ignore"):
-        return kernel(
-            coordinates, sums, *places, voxels.columns, voxels.spreads, voxels.df, voxels.bounds,
-            _height_table(voxels.rank), np.empty((0, 2)) if details is None else details, work,
+        _run(_fit, compiled)(
+            coordinates, sums, draws, at, voxels.columns, voxels.df, voxels.bounds, fit, variances,
+            np.empty(_AT_ONCE),
         )  # fmt: skip
+        estimates = fit[-voxels.rank :]
+        test = _run(_welch if voxels.rank == 1 else _johansen, compiled)
+        test(estimates, variances, voxels.spreads, voxels.df, at, f, df)
+    heights = heights_of(voxels.rank * f, df, voxels.rank, compiled=compiled)
+    if voxels.rank == 1:
+        heights *= 1 - 2 * (estimates[0] < 0).astype(np.float32)
+    return heights, f, df
+
+
+def _run(kernel: Any, compiled: bool) -> Any:
+    return kernel if compiled else kernel.py_func
 
 
 def height_of(p: float) -> float:
@@ -118,16 +128,10 @@ def heights_of(
     wald: NDArray[Any], df: NDArray[Any], rank: int, *, compiled: bool = True
 ) -> NDArray[np.float32]:
     """The z of the two-sided p, from rank times F and the error df; 0 for NaN."""
-    kernel = _look_up_each if compiled else _look_up_each.py_func
+    heights, df = np.empty(len(wald), np.float32), np.asarray(df, np.float64)
     with np.errstate(all="ignore"):
-        return kernel(_height_table(rank), wald.astype(np.float64), df.astype(np.float64))
-
-
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _look_up_each(table: Floats, wald: Floats, df: Floats) -> NDArray[np.float32]:
-    heights = np.empty(len(wald), np.float32)
-    for index in range(len(wald)):
-        heights[index] = _look_up(table, wald[index], df[index])
+        across = np.sqrt(df * np.log(1 + wald / df)) * _TABLE_STEPS
+        _run(_look_up, compiled)(_height_table(rank), across, _TABLE_ROWS / df, heights)
     return heights
 
 
@@ -140,89 +144,84 @@ def _height_table(rank: int) -> Floats:
     return np.asarray(-special.ndtri(p / 2))
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _evaluate(
-    coordinates: NDArray[Any],
-    sums: NDArray[Any],
-    draws: NDArray[np.intp],
-    voxels: NDArray[np.intp],
-    columns: Floats,
-    spreads: Floats,
-    df: Floats,
-    bounds: NDArray[np.int64],
-    table: Floats,
-    details: Floats,
-    work: Floats | None,
-) -> NDArray[np.float32]:
-    n_columns, n_coordinates = columns.shape[1:]
-    n_strata, rank = spreads.shape[1:3]
-    heights = np.empty(len(voxels), np.float32)
-    fit = np.empty(n_columns, np.float64)
-    variances = np.empty(n_strata, np.float64)
-    for index in range(len(voxels)):
-        draw, voxel = draws[index] if sums.shape[1] > 1 else 0, voxels[index]
-        for j in range(n_columns):
-            total = 0.0
-            for k in range(n_coordinates):
-                total += columns[voxel, j, k] * coordinates[k, index]
-            fit[j] = total
-        for s in range(n_strata):
-            squares = np.float64(sums[s, draw, voxel])
+@_kernel
+def _fit(
+    coordinates: NDArray[Any], sums: NDArray[Any], draws: Indices, voxels: Indices, columns: Floats,
+    df: Floats, bounds: NDArray[np.int64], fit: Floats, variances: Floats, fitted: Floats,
+) -> None:  # fmt: skip
+    """Each place's coefficients and its strata's variances. The long loops are innermost."""
+    has_draws = np.uintp(sums.shape[1] > 1)
+    for start in range(0, len(voxels), _AT_ONCE):
+        first, last = np.uintp(start), np.uintp(min(start + _AT_ONCE, len(voxels)))
+        for j in range(len(fit)):
+            for k in range(len(coordinates)):
+                for i in range(first, last):
+                    fit[j, i] += columns[voxels[i], j, k] * coordinates[k, i]
+        for s in range(len(variances)):
             for k in range(bounds[s], bounds[s + 1]):
-                fitted = 0.0
-                for j in range(n_columns):
-                    fitted += columns[voxel, j, k] * fit[j]
-                squares -= fitted * (2 * coordinates[k, index] - fitted)
-            variances[s] = (squares if squares > 1e-15 else 1e-15) / df[voxel, s]
-        # With None, numba leaves the matrix algebra uncompiled.
-        if work is None:
-            f, error_df = _welch(fit[n_columns - 1], variances, spreads, df, voxel)
-        else:
-            f, error_df = _johansen(fit, variances, spreads, df, voxel, work)
-        height = _look_up(table, rank * f, error_df)
-        heights[index] = -height if rank == 1 and fit[n_columns - 1] < 0 else height
-        if len(details):
-            details[index, 0], details[index, 1] = f, error_df
-    return heights
+                _predict(columns, k, fit, voxels, first, last, fitted)
+                for i in range(first, last):
+                    own = fitted[np.uintp(i) - first]
+                    variances[s, i] += own * (2 * coordinates[k, i] - own)
+            for i in range(first, last):
+                left = sums[s, draws[i] * has_draws, voxels[i]] - variances[s, i]
+                variances[s, i] = (left if left > 1e-15 else 1e-15) / df[voxels[i], s]
 
 
-@register_jitable(error_model="numpy", forceinline=True)
+@register_jitable(forceinline=True)
+def _predict(
+    columns: Floats, k: int, fit: Floats, voxels: Indices, first: Any, last: Any, fitted: Floats
+) -> None:
+    """The fitted value of coordinate k, at the places from `first` to `last`."""
+    for n in range(_AT_ONCE):
+        fitted[n] = 0
+    for j in range(len(fit)):
+        for i in range(first, last):
+            fitted[np.uintp(i) - first] += columns[voxels[i], j, k] * fit[j, i]
+
+
+@_kernel
 def _welch(
-    estimate: float, variances: Floats, spreads: Floats, df: Floats, voxel: int
-) -> tuple[float, float]:
+    estimates: Floats, variances: Floats, spreads: Floats, df: Floats, voxels: Indices,
+    f: Floats, error_df: Floats,
+) -> None:  # fmt: skip
     """The square of t, and Satterthwaite's df."""
-    variance = noise = 0.0
-    for s in range(len(variances)):
-        part = variances[s] * spreads[voxel, s, 0, 0]
-        variance += part
-        noise += part * part / df[voxel, s]
-    return estimate * estimate / variance, variance * variance / noise
+    for i in range(len(voxels)):
+        variance = noise = 0.0
+        for s in range(len(variances)):
+            part = variances[s, i] * spreads[voxels[i], s, 0, 0]
+            variance += part
+            noise += part * part / df[voxels[i], s]
+        f[i], error_df[i] = estimates[0, i] ** 2 / variance, variance * variance / noise
 
 
-@register_jitable(error_model="numpy")
+@_kernel
 def _johansen(
-    fit: Floats, variances: Floats, spreads: Floats, df: Floats, voxel: int, work: NDArray[Any]
-) -> tuple[float, float]:
-    """F for the last entries of `fit`, and its error df."""
+    estimates: Floats, variances: Floats, spreads: Floats, df: Floats, voxels: Indices,
+    f: Floats, error_df: Floats,
+) -> None:  # fmt: skip
+    """F, and its error df."""
     n_strata, rank = spreads.shape[1:3]
-    first = len(fit) - rank
-    for i in range(rank):
-        for j in range(rank):
-            total = 0.0
-            for s in range(n_strata):
-                total += variances[s] * spreads[voxel, s, i, j]
-            work[0, i, j] = total
-    _invert(work)
-    wald = 0.0
-    for i in range(rank):
-        for j in range(rank):
-            wald += fit[first + i] * work[0, i, j] * fit[first + j]
-    if n_strata == 1:
-        return wald / rank, df[voxel, 0]
-    noise = 0.0
-    for s in range(n_strata):
-        noise += _share(spreads, voxel, s, work) * variances[s] ** 2 / (2 * df[voxel, s])
-    return wald / (rank + 2 * noise - 6 * noise / (rank + 2)), rank * (rank + 2) / (3 * noise)
+    work = np.empty((2, rank, rank))
+    for place, voxel in enumerate(voxels):
+        for i in range(rank):
+            for j in range(rank):
+                total = 0.0
+                for s in range(n_strata):
+                    total += variances[s, place] * spreads[voxel, s, i, j]
+                work[0, i, j] = total
+        _invert(work)
+        wald = noise = 0.0
+        for i in range(rank):
+            for j in range(rank):
+                wald += estimates[i, place] * work[0, i, j] * estimates[j, place]
+        if n_strata == 1:
+            f[place], error_df[place] = wald / rank, df[voxel, 0]
+            continue
+        for s in range(n_strata):
+            noise += _share(spreads, voxel, s, work) * variances[s, place] ** 2 / (2 * df[voxel, s])
+        f[place] = wald / (rank + 2 * noise - 6 * noise / (rank + 2))
+        error_df[place] = rank * (rank + 2) / (3 * noise)
 
 
 @register_jitable(error_model="numpy")
@@ -259,16 +258,17 @@ def _share(spreads: Floats, voxel: int, stratum: int, work: NDArray[Any]) -> flo
     return share
 
 
-@register_jitable(error_model="numpy", forceinline=True)
-def _look_up(table: Floats, wald: float, df: float) -> float:
+@_kernel
+def _look_up(table: Floats, across: Floats, down: Floats, heights: NDArray[np.float32]) -> None:
     """Bilinear interpolation, continued in a straight line beyond the table."""
-    across = np.sqrt(df * np.log(1 + wald / df)) * _TABLE_STEPS
-    down = _TABLE_ROWS / df
-    if not (across > 0 and down > 0):
-        return 0.0
-    column = int(across) if across < table.shape[1] - 2 else table.shape[1] - 2
-    row = int(down) if down < _TABLE_ROWS - 1 else _TABLE_ROWS - 1
-    across, down = across - column, down - row
-    upper = table[row, column] + across * (table[row, column + 1] - table[row, column])
-    lower = table[row + 1, column] + across * (table[row + 1, column + 1] - table[row + 1, column])
-    return float(upper + down * (lower - upper))
+    for i in range(len(heights)):
+        x, y = across[i], down[i]
+        if not (x > 0 and y > 0):
+            heights[i] = 0
+            continue
+        column = int(x) if x < table.shape[1] - 2 else table.shape[1] - 2
+        row = int(y) if y < _TABLE_ROWS - 1 else _TABLE_ROWS - 1
+        x, y = x - column, y - row
+        upper = table[row, column] + x * (table[row, column + 1] - table[row, column])
+        lower = table[row + 1, column] + x * (table[row + 1, column + 1] - table[row + 1, column])
+        heights[i] = upper + y * (lower - upper)
