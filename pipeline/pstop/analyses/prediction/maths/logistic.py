@@ -28,6 +28,7 @@ _MAX_ROBUST_STEPS = 50
 _TOLERANCE = 1e-4
 _MAX_LOG_ODDS_CHANGE = 0.01  # unlike the relative tolerance, this holds in any units
 _MIN_PIVOT = 1e-11
+_LANES = 16  # people who are all zeros fill up to a multiple, so that no SIMD loop has a slow end
 
 # Reordered sums let the loops over participants use SIMD; NaN keeps its meaning.
 _kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
@@ -71,14 +72,16 @@ def fit_logistic(
     n_fits, n_own, n_people = x.shape
     shared = np.empty((0, n_people)) if shared is None else shared
     n_predictors = n_own + len(shared)
-    design = np.empty((n_fits, n_predictors + 1, n_people))
-    design[:, 0], design[:, 1 : 1 + n_own], design[:, 1 + n_own :] = 1, x, shared
+    design = np.zeros((n_fits, n_predictors + 1, _LANES * -(-n_people // _LANES)))
+    filled, outcomes = design[..., :n_people], np.zeros(design.shape[2])
+    filled[:, 0], filled[:, 1 : 1 + n_own], filled[:, 1 + n_own :] = 1, x, shared
+    outcomes[:n_people] = is_case
     coef, se = np.zeros((2, n_fits, n_predictors + 1))
     status = np.empty(n_fits, np.uint8)
-    rows = np.empty((4, n_people))
+    rows = np.empty((4, len(outcomes)))
     squares = np.empty((2, n_predictors + 1, n_predictors + 1))
     vectors = np.empty((2, n_predictors + 1))
-    _fit_each(design, is_case.astype(np.float64), coef, se, status, rows, squares, vectors)
+    _fit_each(design, outcomes, n_people, coef, se, status, rows, squares, vectors)
     failed = status != Status.CONVERGED
     coef[failed] = se[failed] = np.nan
     return LogisticFit(coef, se, status)
@@ -86,8 +89,8 @@ def fit_logistic(
 
 @_kernel
 def _fit_each(
-    designs: Floats, y: Floats, coef: Floats, se: Floats, status: NDArray[np.uint8],
-    rows: Floats, squares: Floats, vectors: Floats,
+    designs: Floats, y: Floats, n_people: int, coef: Floats, se: Floats,
+    status: NDArray[np.uint8], rows: Floats, squares: Floats, vectors: Floats,
 ) -> None:  # fmt: skip
     """`rows`, `squares` and `vectors` are scratch space, so that no fit allocates."""
     for fit in range(len(designs)):
@@ -95,18 +98,22 @@ def _fit_each(
         for i in range(len(y)):
             rows[0, i] = 0.0
         # The robust equation can have several roots. Like R, start from maximum likelihood.
-        steps = _iterate(x, y, _NO_CLIPPING, _MAX_START_STEPS, beta, rows, squares[0], vectors[0])
+        steps = _iterate(
+            x, y, n_people, _NO_CLIPPING, _MAX_START_STEPS, beta, rows, squares[0], vectors[0]
+        )
         if steps <= 0:
             status[fit] = Status.SINGULAR.value if steps == 0 else Status.SEPARATED.value
             continue
-        steps = _iterate(x, y, HUBER_C, _MAX_ROBUST_STEPS, beta, rows, squares[0], vectors[0])
-        is_done = steps > 0 and _sandwich(x, rows, squares, vectors, se[fit])
+        steps = _iterate(
+            x, y, n_people, HUBER_C, _MAX_ROBUST_STEPS, beta, rows, squares[0], vectors[0]
+        )
+        is_done = steps > 0 and _sandwich(x, n_people, rows, squares, vectors, se[fit])
         status[fit] = Status.CONVERGED.value if is_done else Status.NOT_CONVERGED.value
 
 
 @_kernel
 def _iterate(
-    x: Floats, y: Floats, c: float, max_steps: int, beta: Floats,
+    x: Floats, y: Floats, n_people: int, c: float, max_steps: int, beta: Floats,
     rows: Floats, information: Floats, step: Floats,
 ) -> int:  # fmt: skip
     """Fisher scoring, updating `beta` and the log odds in `rows[0]`.
@@ -138,13 +145,15 @@ def _iterate(
             eta[i] += change[i]
             squared_change += change[i] * change[i]
         is_small = step_size <= _TOLERANCE * _TOLERANCE * max(size, 1e-20)
-        if is_small and squared_change < _MAX_LOG_ODDS_CHANGE * _MAX_LOG_ODDS_CHANGE * len(y):
+        if is_small and squared_change < _MAX_LOG_ODDS_CHANGE * _MAX_LOG_ODDS_CHANGE * n_people:
             return done + 1
     return -max_steps
 
 
 @_kernel
-def _sandwich(x: Floats, rows: Floats, squares: Floats, vectors: Floats, se: Floats) -> bool:
+def _sandwich(
+    x: Floats, n_people: int, rows: Floats, squares: Floats, vectors: Floats, se: Floats
+) -> bool:
     """The roots of the diagonal of M⁻¹ Q M⁻¹, where Q is the second moment of the score."""
     eta, weight, second, first = rows[0], rows[1], rows[2], rows[3]
     information, spread, column, shift = squares[0], squares[1], vectors[0], vectors[1]
@@ -168,7 +177,7 @@ def _sandwich(x: Floats, rows: Floats, squares: Floats, vectors: Floats, se: Flo
             centre += column[j] * shift[j]
             for k in range(j + 1):
                 total += (1.0 if j == k else 2.0) * column[j] * spread[j, k] * column[k]
-        se[term] = math.sqrt(total - centre * centre / len(eta))
+        se[term] = math.sqrt(total - centre * centre / n_people)
     return True
 
 
@@ -193,13 +202,23 @@ def _moments(eta: float) -> tuple[float, float, float]:
 
 @_kernel
 def _weighted_gram(x: Floats, weight: Floats, out: Floats) -> None:
-    """The lower triangle of x diag(weight) xᵀ."""
-    for j in range(len(x)):
-        for k in range(j + 1):
-            total = 0.0
+    """The lower triangle of x diag(weight) xᵀ, in blocks of three by three that share loads."""
+    last = len(x) - 1
+    for a in range(0, len(x), 3):
+        b, c = min(a + 1, last), min(a + 2, last)
+        for d in range(0, a + 1, 3):
+            e, f = min(d + 1, last), min(d + 2, last)
+            ad = ae = af = bd = be = bf = cd = ce = cf = 0.0
             for i in range(len(weight)):
-                total += weight[i] * x[j, i] * x[k, i]
-            out[j, k] = total
+                left = weight[i] * x[a, i]
+                ad, ae, af = ad + left * x[d, i], ae + left * x[e, i], af + left * x[f, i]
+                left = weight[i] * x[b, i]
+                bd, be, bf = bd + left * x[d, i], be + left * x[e, i], bf + left * x[f, i]
+                left = weight[i] * x[c, i]
+                cd, ce, cf = cd + left * x[d, i], ce + left * x[e, i], cf + left * x[f, i]
+            out[a, d], out[a, e], out[a, f] = ad, ae, af
+            out[b, d], out[b, e], out[b, f] = bd, be, bf
+            out[c, d], out[c, e], out[c, f] = cd, ce, cf
 
 
 @_kernel
