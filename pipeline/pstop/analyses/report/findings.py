@@ -37,7 +37,7 @@ def findings_section(
         blocks.append(Findings(checks.title, checks.findings))
     if maps is None:
         return Section("Findings", (*blocks, *of_sections))
-    words = Sentences(maps)
+    words = Sentences(sample, maps, findings)
     by_standing = {
         standing: [finding for finding in findings if finding.lead.standing == standing]
         for standing in Standing

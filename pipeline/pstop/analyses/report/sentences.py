@@ -8,9 +8,11 @@ from pstop.analyses.group.report.stored import GroupMaps
 from pstop.analyses.report.effects import Effect, Finding, Standing
 from pstop.analyses.report.robustness import state_robustness
 from pstop.analyses.rois.report.peaks import COURSES_OF, Peaks
+from pstop.analyses.rois.report.people import read_groups
 from pstop.analyses.rois.report.tables import state_effect_size, state_statistic
 from pstop.common.results import read_result
 from pstop.report.groups import group_label
+from pstop.report.sources import ReportData
 from pstop.report.text import contrast_title, interval, listed, number, p_statement, position
 from pstop.report.verdicts import state_verdicts
 from pstop.spaces.volume.talairach import to_talairach
@@ -21,8 +23,14 @@ _MAX_GROUPS = 6
 class Sentences:
     """Words the findings of one study."""
 
-    def __init__(self, maps: GroupMaps) -> None:
+    def __init__(self, sample: ReportData, maps: GroupMaps, findings: Sequence[Finding]) -> None:
         self._maps = maps
+        names = {f.lead.row["roi"] for f in findings if f.lead.words.covariate}
+        names = {name for name in names if pd.notna(name)}
+        self._people = read_groups(sample, names) if names else {}
+        categorical = sample.study.settings.group.categorical
+        covariates = read_result(maps.outputs.table("covariates"), categorical)
+        self._covariates = covariates.set_index("participant_id").select_dtypes("number")
         self._peaks = Peaks(maps.outputs, in_percent=maps.space.has_baseline)
         tests = read_result(maps.outputs.table("roi_tests"))
         self._group_means = tests[tests["group"].notna() & tests["estimate"].notna()]
@@ -32,6 +40,7 @@ class Sentences:
         sentences = [
             f"{lead.title}: {self._main_clause(lead)}.",
             *self._sizes(lead),
+            *self._correlations(lead),
             *_state_pairs(finding),
             *self._state_echoes(finding),
             state_verdicts(lead.row).strip(),
@@ -95,6 +104,20 @@ class Sentences:
         if text and effect.map:
             text = f"Over the cluster, where selection inflates it, {text[0].lower()}{text[1:]}"
         yield text
+
+    def _correlations(self, effect: Effect) -> Iterator[str]:
+        """Which way a covariate's effect goes in each group, which an F test does not say."""
+        name, groups = effect.words.covariate, self._people.get(effect.row["roi"], {})
+        if name is None or name not in self._covariates or not 0 < len(groups) <= _MAX_GROUPS:
+            return
+        parts = []
+        for level, people in groups.items():
+            pairs = people[[effect.contrast]].set_axis(["y"], axis="columns")
+            pairs = pairs.assign(x=self._covariates[name]).dropna()
+            where = f" in {group_label(level)}" if len(groups) > 1 else ""
+            parts.append(f"{number(pairs.corr().to_numpy()[0, 1], 2)}{where} (n = {len(pairs):,})")
+        lead = "Over the cluster, where selection inflates it, the" if effect.map else "The"
+        yield f"{lead} unadjusted correlation with {name} was {listed(parts)}."
 
     def _state_echoes(self, finding: Finding) -> Iterator[str]:
         lead = finding.lead

@@ -73,7 +73,7 @@ def _rows(each: GroupMap, cluster: Row, peaks: pd.DataFrame, results: GroupMaps)
     verdicts = verdict_cells(cluster) if pd.notna(cluster.get("leak_bound")) else {}
     yield {
         "Cluster": str(cluster["cluster"]),
-        **_size_cells(cluster),
+        **_size_cells(cluster, each.space.element),
         **{
             heading: p_value(cluster[name])
             for name, heading in _CLUSTER_P.items()
@@ -86,8 +86,12 @@ def _rows(each: GroupMap, cluster: Row, peaks: pd.DataFrame, results: GroupMaps)
     yield from others
 
 
-def _size_cells(cluster: Row) -> dict[str, str]:
-    sizes = {"Voxels": "n_voxels", "Volume, µl": "volume_ul", "Area, mm²": "area_mm2"}
+def _size_cells(cluster: Row, element: str) -> dict[str, str]:
+    sizes = {
+        f"{element.capitalize()}s": "n_voxels",
+        "Volume, µl": "volume_ul",
+        "Area, mm²": "area_mm2",
+    }
     return {
         heading: number(cluster[name], 0)
         for heading, name in sizes.items()

@@ -16,6 +16,7 @@ class TermWords:
     title: str
     positive: str
     negative: str
+    covariate: str | None = None
 
     def direction(self, sign: float) -> str:
         return self.positive if sign > 0 else self.negative
@@ -53,21 +54,20 @@ def _compared(levels: tuple[str, ...], term: str, description: str) -> tuple[str
 def _interaction(name: str, levels: tuple[str, ...], description: str) -> TermWords:
     title = f"group by {name}"
     if len(levels) > 2 or not description.endswith(f"the slope per unit of {name}"):
-        return _unsigned("interaction", title, f"related to {name} differently by group")
+        return _unsigned("interaction", title, f"related to {name} differently by group", name)
     first, second = map(group_label, levels)
     more, less = (
         f"more {word} related to {name} in {first} than in {second}"
         for word in ("positively", "negatively")
     )
-    return TermWords("interaction", title, more, less)
+    return TermWords("interaction", title, more, less, name)
 
 
 def _covariate(name: str, description: str) -> TermWords:
     title = f"effect of {name}"
     if description.startswith("the slope per unit"):
-        return TermWords(
-            "covariate", title, f"positively related to {name}", f"negatively related to {name}"
-        )
+        more, less = (f"{word} related to {name}" for word in ("positively", "negatively"))
+        return TermWords("covariate", title, more, less, name)
     if description.startswith(f"{name}: "):
         values = description.removeprefix(f"{name}: ").partition(", with groups")[0]
         values = values.replace(" minus ", " than for ")
@@ -76,5 +76,5 @@ def _covariate(name: str, description: str) -> TermWords:
     return _unsigned("covariate", title, f"related to {name}")
 
 
-def _unsigned(kind: str, title: str, words: str) -> TermWords:
-    return TermWords(kind, title, words, words)
+def _unsigned(kind: str, title: str, words: str, covariate: str | None = None) -> TermWords:
+    return TermWords(kind, title, words, words, covariate)
