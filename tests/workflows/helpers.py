@@ -2,8 +2,10 @@
 
 import json
 import multiprocessing
+import os
 import pkgutil
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -44,6 +46,23 @@ def exit_status(process):
     process.join(300)
     assert not process.is_alive(), "the command hangs"
     return process.exitcode
+
+
+def run_until_killed(moment, *arguments, in_worker):
+    """A command that dies, or whose worker does, as it is about to rename its `moment`th file."""
+
+    def prepare():
+        command, real, callers = os.getpid(), Path.replace, []
+
+        def replace(path, target):
+            callers.append(os.getpid())
+            if (os.getpid() != command) == in_worker and callers.count(os.getpid()) >= moment:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return real(path, target)
+
+        Path.replace = replace
+
+    return exit_status(start(*arguments, prepare=prepare))
 
 
 def wait_until(condition):

@@ -7,9 +7,11 @@ import signal
 
 import pytest
 
+from pstop.common.results import read_result
 from pstop.errors import InputError
 from pstop.workflows.engine.stages import FIT, GROUP_STAGES, ROIS
 from tests.analyses.simulation.helpers import tiny_study
+from tests.study.spoilers import delay_onsets
 from tests.workflows import helpers
 from tests.workflows.helpers import (
     GROUP,
@@ -22,6 +24,7 @@ from tests.workflows.helpers import (
     replace_step,
     results,
     run,
+    run_until_killed,
     settings_file,
     slow_first_response,
 )
@@ -116,6 +119,29 @@ def test_a_killed_refit_leaves_the_old_maps(bids, finished, tmp_path, monkeypatc
     assert not (finished / "OUT_OF_DATE.txt").exists()
 
 
+def test_a_kill_among_the_renames_leaves_whole_maps_without_a_refit(bids, finished, tmp_path):
+    before = maps(finished, "sub-01")
+    options = ("participant", "--participant-label", "01")
+    options += ("--config", settings_file(tmp_path, "confounds.motion = 6"))
+    assert run_until_killed(25, bids, finished, *options, in_worker=True) == 1
+    assert 0 < len(differences(before, maps(finished, "sub-01"))) < 25
+    assert run(bids, tmp_path / "fresh", *options) == 0
+    shutil.rmtree(fmriprep(bids))
+    assert run(bids, finished, *options) == 0
+    assert maps(finished, "sub-01") == maps(tmp_path / "fresh", "sub-01")
+    assert not list(finished.rglob("*.partial"))
+
+
+def test_the_order_of_runs_counts(bids, tmp_path):
+    schedule = {"runs": 2, "trials_per_run": 48}
+    two = tiny_study(tmp_path / "two", participants=1, voxel_size=30, schedule=schedule)
+    assert run(two, tmp_path / "out", "behavior") == 0
+    rows = [f"func/sub-01_task-stop_run-{n}_bold.nii.gz\t2020-01-01T1{3 - n}:00:00" for n in (1, 2)]
+    (two / "sub-01" / "sub-01_scans.tsv").write_text("\n".join(["filename\tacq_time", *rows]))
+    assert "sub-01 trials" in remade(two, tmp_path / "out", "behavior")
+    assert read_result(only(tmp_path / "out", "*_trials.tsv"))["run"][0] == "2"
+
+
 @pytest.mark.parametrize("other", ["MNI152NLin6Asym", f"{SPACE}_res-3", f"{SPACE}_cohort-1"])
 def test_spaces_live_side_by_side(bids, finished, capfd, other):
     before = results(finished)
@@ -191,6 +217,9 @@ def test_a_failed_run_leaves_the_last_whole_results(bids, finished, tmp_path, mo
     assert "out of date" in (page := (finished / "report.html").read_text())
     assert page.endswith("seed 1")
     broken.unlink()
+    assert run_until_killed(6, bids, finished, "all", "--config", config, in_worker=False) < 0
+    assert [(finished / "group" / f"{n}.tsv").read_text() for n in ("maps", "rois")] == ["1", "2"]
+    assert (finished / "report.html").read_text() == page
     assert run(bids, finished, "all", "--config", config) == 0
     assert (finished / "report.html").read_text() == "<body>seed 2"
     assert (finished / "group" / "maps.tsv").read_text() == "2"
@@ -211,6 +240,20 @@ def test_a_study_whose_events_were_all_corrected_is_the_same(bids, finished):
     for events in bids.rglob("*_events.tsv"):
         slow_first_response(events)
     assert run(bids, finished, "behavior") == 0
+
+
+def test_behaviour_alone_tells_corrected_events_from_another_study(bids, tmp_path, capfd):
+    out = tmp_path / "out"
+    shutil.rmtree(bids / "derivatives")
+    assert run(bids, out, "behavior") == 0
+    delay_onsets(bids.rglob("*_events.tsv"), 1)
+    assert run(bids, out, "behavior") == 0
+    before = results(out)
+    shutil.rmtree(bids)
+    tiny_study(bids, participants=3, groups=["control"], seed=1, **SMALL)
+    assert run(bids, out, "behavior") == 2
+    assert "another study" in capfd.readouterr().err
+    assert results(out) == before
 
 
 @pytest.mark.parametrize("is_new", [True, False])

@@ -1,9 +1,8 @@
 """Random sequences of what a lab does to a study, against fresh runs."""
 
-import os
+import hashlib
+import pkgutil
 import shutil
-import signal
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -11,9 +10,17 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
+from pstop.workflows.engine.draft import working_folder
 from pstop.workflows.engine.plans import Request, read_study_state
-from pstop.workflows.engine.stages import FIT
-from tests.workflows.helpers import add_space, only, results, run, slow_first_response
+from pstop.workflows.engine.stages import FIT, GROUP_STAGES, TRIALS
+from tests.workflows.helpers import (
+    add_space,
+    only,
+    results,
+    run,
+    run_until_killed,
+    slow_first_response,
+)
 
 FIRST, SECOND = "MNI152NLin2009cAsym", "MNI152NLin6Asym"
 PEOPLE = st.sampled_from(["sub-01", "sub-02"])
@@ -23,13 +30,14 @@ ACTIONS = st.one_of(
     st.tuples(st.sampled_from(["restore", "other_space", "other_setting"]), st.none()),
     st.tuples(st.just("other_analysis"), st.sampled_from(["a", "b"])),
     st.tuples(st.just("kill"), st.integers(1, 80)),  # at which file put in place
+    st.tuples(st.just("kill_command"), st.integers(1, 16)),
 )
 
 
 class Lab:
-    def __init__(self, source, finished, folder, fresh):
+    def __init__(self, source, folder, fresh):
         self.bids, self.shelf = shutil.copytree(source, folder / "bids"), folder / "shelf"
-        self.out, self.fresh = shutil.copytree(finished, folder / "out"), fresh
+        self.out, self.fresh = shutil.copytree(fresh(0.8, frozenset()), folder / "out"), fresh
         self.config, self.alpha, self.edited = folder / "settings.toml", 0.8, set()
         self.config.touch()
         add_space(self.bids, SECOND)
@@ -66,24 +74,33 @@ class Lab:
     def other_analysis(self, name):
         self.run("group", "--space", FIRST, "--analysis", name)
 
-    def kill(self, moment):
-        with _killing_workers_at(moment):
-            run(self.bids, self.out, "all", "--config", self.config, "--space", FIRST)
+    def kill(self, moment, *, in_worker=True):
+        options = ("--config", self.config, "--space", FIRST, "--n-cpus", 1)
+        run_until_killed(moment, self.bids, self.out, "all", *options, in_worker=in_worker)
+
+    def kill_command(self, moment):
+        self.kill(moment, in_worker=False)
 
     def maps(self):
         return {path.name for path in self.out.glob("sub-*/*_statmap.nii.gz")}
 
     def check_what_counts_as_done(self):
-        for space in (FIRST, SECOND):
-            request = Request("status", self.bids, self.out, (str(self.config),), space=space)
-            if space == SECOND and not any(SECOND in name for name in self.maps()):
+        expected = results(self.fresh(self.alpha, frozenset(self.edited)))
+        for analysis, space in ((None, FIRST), ("a", FIRST), ("b", FIRST), ("second", SECOND)):
+            if analysis and not (self.out / "analyses" / analysis).exists():
                 continue
+            request = Request(
+                "status", self.bids, self.out, (str(self.config),), space=space, analysis=analysis
+            )
             state = read_study_state(request)
-            for visit in filter(lambda visit: state.visit_state(visit).is_done, state.visits):
-                if state.state(FIT, visit).record["basis"]["inputs"]:
-                    expected = self.fresh(visit.name, self.alpha, visit.name in self.edited)
-                    for name, content in expected.items():
-                        assert (self.out / name.replace(FIRST, space)).read_bytes() == content
+            done = tuple(visit.name for visit in state.visits if state.visit_state(visit).is_done)
+            for name, content in expected.items():
+                if name.startswith(done) and name.endswith((".gz", "trials.tsv")):
+                    assert (self.out / name.replace(FIRST, space)).read_bytes() == content
+            for stage in filter(state.is_done, GROUP_STAGES):
+                name = f"group/{stage.name}.tsv"
+                found = (working_folder(state.study) / name).read_text()
+                assert found == expected[name].decode().replace(FIRST, space)
 
     def _is_marked(self, options):
         folder = self.out / "analyses" / options[-1] if "--analysis" in options else self.out
@@ -95,38 +112,43 @@ class Lab:
             (self.bids / path).rename(self.shelf / path)
 
 
-@contextmanager
-def _killing_workers_at(moment):
-    parent, real, calls = os.getpid(), Path.replace, []
+def _digesting(stage):
+    """A group step whose result changes with anything that its stage may read."""
 
-    def replace(path, target):
-        calls.append(path)
-        if os.getpid() != parent and len(calls) >= moment:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return real(path, target)
+    def step(job, visits):
+        study, paths = job.study, []
+        space = study.space if FIT in stage.after else None
+        for outputs in map(study.outputs_of, visits):
+            paths += [outputs.trials, *([outputs.statmap("upe", "effect")] if space else [])]
+        earlier = (each for each in stage.after if each not in (TRIALS, FIT))
+        tables = (study.outputs.table(each.name) for each in earlier)
+        text = "".join(table.read_text() for table in tables if table.exists())
+        digest = hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+        job.writer.write_text(study.outputs.table(stage.name), f"{space} {digest}\n{text}")
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Path, "replace", replace)
-        yield
+    return step
 
 
 @pytest.fixture
-def play(bids, finished, tmp_path_factory):
+def play(bids, tmp_path_factory, monkeypatch):
+    steps, resolve = {stage.step: _digesting(stage) for stage in GROUP_STAGES}, pkgutil.resolve_name
+    monkeypatch.setattr(pkgutil, "resolve_name", lambda name: steps.get(name) or resolve(name))
+    for folder in list(bids.glob("**/sub-03")):
+        shutil.rmtree(folder)
+
     @cache
-    def fresh(person, alpha, is_edited):
+    def fresh(alpha, edited):
         folder = tmp_path_factory.mktemp("fresh")
         copy = shutil.copytree(bids, folder / "bids")
-        if is_edited:
+        for person in edited:
             slow_first_response(only(copy / person, "*_events.tsv"))
         (folder / "s.toml").write_text(f"learner.alpha = {alpha}")
-        options = ("--participant-label", person, "--config", folder / "s.toml")
-        assert run(copy, folder / "out", "participant", *options) == 0
-        files = results(folder / "out").items()
-        return {name: content for name, content in files if name.endswith((".gz", "trials.tsv"))}
+        assert run(copy, folder / "out", "all", "--config", folder / "s.toml") == 0
+        return folder / "out"
 
     def play(actions):
         folder = tmp_path_factory.mktemp("lab")
-        lab = Lab(bids, finished, folder, fresh)
+        lab = Lab(bids, folder, fresh)
         for name, argument in actions:
             before = lab.maps()
             getattr(lab, name)(argument)

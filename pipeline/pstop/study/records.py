@@ -2,6 +2,7 @@
 
 A stage's files are complete only if its record lists them and they still match it. A run writes
 under temporary names, each noted in a journal first, and renames them only when all are written.
+If it is killed among the renames, the journal holds what another run needs to finish them.
 """
 
 import errno
@@ -120,22 +121,34 @@ class StageLog:
         self.record_file.unlink(missing_ok=True)
         self._remove_notes()
 
+    def resume(self) -> None:
+        """Finish the renames of a run that was killed among them. The caller holds the lock."""
+        if commits := [entry for entry in self._journal_entries() if "commit" in entry]:
+            self._put_in_place(commits[-1]["commit"], commits[-1]["partials"])
+
     def _commit(self, record: Json, entries: dict[str, Json]) -> None:
+        outputs, partials = {}, {}
+        for name, entry in sorted(entries.items()):
+            partials[name] = entry["partial"]
+            time_ns = (self.root / name).with_name(entry["partial"]).stat().st_mtime_ns
+            outputs[name] = {"size": entry["size"], "crc32": entry["crc32"], "mtime_ns": time_ns}
+        record = record | {"outputs": outputs}
+        self._journal({"commit": record, "partials": partials})
+        self._put_in_place(record, partials)
+
+    def _put_in_place(self, record: Json, partials: dict[str, str]) -> None:
         known: dict[str, list[Json]] = {}
         for entry in self._entries():
             known.setdefault(entry["name"], []).append(entry)
-        self._journal({"commit": True})
-        outputs = {}
-        for name, entry in sorted(entries.items()):
+        for name, partial_name in partials.items():
             path = self.root / name
+            if not (partial := path.with_name(partial_name)).exists():
+                continue
             if path.exists() and not any(_matches(path, stamp) for stamp in known[name]):
                 self._set_aside(name)
-            partial = path.with_name(entry["partial"])
-            stamp = {"size": entry["size"], "crc32": entry["crc32"]}
-            outputs[name] = stamp | {"mtime_ns": partial.stat().st_mtime_ns}
             partial.replace(path)
-        self._remove_files(keep=outputs)
-        Writer().write_json(self.record_file, record | {"outputs": outputs})
+        self._remove_files(keep=record["outputs"])
+        Writer().write_json(self.record_file, record)
         self._remove_notes()
 
     def _set_aside(self, name: str) -> None:

@@ -61,6 +61,7 @@ def as_made(study: Study, visit: Visit, record: Json, now: Json) -> Json:
         "results_version": results_version(then),
         "settings": _settings_as_made(study.settings, record, now["settings"]),
         "inputs": _inputs_as_made(study, visit, then["inputs"], now["inputs"]),
+        "runs": then.get("runs"),  # one without events went with its image
         "upstream": {stage: now["upstream"].get(stage) for stage in then["upstream"]},
     }
 

@@ -54,17 +54,22 @@ def publish_draft(study: Study, stages: list[Stage]) -> None:
     root, draft = study.outputs.root, draft_folder(study)
     if not draft.exists():
         return
-    with ExitStack() as commits:  # no file is replaced until all have been written
-        for stage in reversed(GROUP_STAGES):
-            source, target = group_log(draft, stage), group_log(root, stage)
-            record = source.record()
-            if record is None and target.exists():
-                commits.callback(target.retire)
-            elif record and stage in stages and record != target.record():
-                writer = commits.enter_context(target.writing(record))
-                for name in record["outputs"]:
-                    writer.write_bytes(root / name, (draft / name).read_bytes())
-        _set_banner(study.outputs.report, b"<body>")
+    logs = {stage: (group_log(draft, stage), group_log(root, stage)) for stage in GROUP_STAGES}
+    # No file is replaced until all have been written, and the report keeps its banner to the last.
+    with ExitStack() as last:
+        with ExitStack() as first:
+            for stage, (source, target) in logs.items():
+                target.resume()
+                record = source.record() if stage in stages else None
+                if record and (record != target.record() or target.damage(record)):
+                    commits = last if stage == REPORT else first
+                    writer = commits.enter_context(target.writing(record))
+                    for name in record["outputs"]:
+                        writer.write_bytes(root / name, (draft / name).read_bytes())
+        for source, target in logs.values():
+            if source.record() is None and target.exists():
+                target.retire()
+        _set_banner(study.outputs.report, b"<body>")  # or it would be kept as the user's edit
     (root / "OUT_OF_DATE.txt").unlink(missing_ok=True)
     shutil.rmtree(draft.rename(_cleared(draft)))
 

@@ -77,6 +77,10 @@ def difference(then: Json, now: Json) -> str | None:
         return f"the setting {setting} changed"
     if reason := _changed_input(then["inputs"], now["inputs"]):
         return reason
+    if _events_order(then) != _events_order(now):
+        return "the order of the runs changed"
+    if then.get("runs") not in (None, now.get("runs")):
+        return f"the runs were {', '.join(then['runs'])}, and are now {', '.join(now['runs'])}"
     if then.get("events_mapping") not in (None, now.get("events_mapping")):
         return "the study's events now give another mapping"
     if stage := _first_changed(then["upstream"], now["upstream"]):
@@ -115,6 +119,10 @@ def results_version(fingerprint: Json) -> int:
 def _first_changed(then: Json, now: Json) -> str | None:
     # Compared as text, because the order of a table's keys can matter.
     return next((k for k in now | then if json.dumps(then.get(k)) != json.dumps(now.get(k))), None)
+
+
+def _events_order(fingerprint: Json) -> list[str]:
+    return [name for name in fingerprint["inputs"] if name.endswith("_events.tsv")]
 
 
 def _changed_input(then: Json, now: Json) -> str | None:

@@ -1,10 +1,12 @@
 """The output folder: whose it is, and which spaces it holds."""
 
+import glob
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from pstop.errors import InputError
@@ -16,7 +18,7 @@ from pstop.study.provenance import (
     image_identity,
     read_description,
 )
-from pstop.study.records import Json
+from pstop.study.records import Json, StageLog, is_locked, locked
 from pstop.study.study import Study
 from pstop.workflows.engine.archived import input_path, recorded_images
 from pstop.workflows.engine.failures import is_out_of_space
@@ -115,6 +117,7 @@ def refuse_other_study(study: Study) -> None:
     if any(mark.get("place") == now["place"] for mark in marks):
         # All events can have been corrected at once, but hardly along with all images.
         is_other = any(not name.endswith("_events.tsv") for name in differing)
+        is_other = is_other or (bool(differing) and not _keeps_responses(study))
     else:
         descriptions = {mark["description"] for mark in marks if mark} or {now["description"]}
         is_other = bool(differing) or now["description"] not in descriptions
@@ -124,6 +127,17 @@ def refuse_other_study(study: Study) -> None:
             f"{study.out_dir} holds the results of another study: none of the events or images "
             f"behind them are in {study.bids_dir}. Choose another output folder."
         )
+
+
+def resume_interrupted(out_dir: Path, participants: Sequence[str]) -> None:
+    """Make whole the participants' results that a killed job was putting in place."""
+    labels = [glob.escape(label.removeprefix("sub-")) for label in participants] or ["*"]
+    folders = (f"sub-{label}{session}" for label in labels for session in ("", "/ses-*"))
+    for journal in [path for each in folders for path in out_dir.glob(f"{each}/log/*.journal")]:
+        stage_log, lock = StageLog(out_dir, journal.parent, journal.stem), journal.parent / ".lock"
+        if stage_log.is_open and not is_locked(lock):
+            with locked(lock):
+                stage_log.resume()
 
 
 def visit_records(out_dir: Path, name: str) -> Iterator[Path]:
@@ -138,6 +152,31 @@ def _compared_inputs(study: Study, record: Json) -> Iterator[tuple[str, bool]]:
             now = image_identity(path) if name in images else content_identity(path)
             if now != OFFLINE:
                 yield name, is_same_input(identity, now, by_time=False)
+
+
+def _keeps_responses(study: Study) -> bool:
+    """Whether anyone's corrected events still give most of their stored response times."""
+    from pstop.common.results import read_result  # slow to import, and seldom needed
+    from pstop.events.reader import study_reader
+
+    def pairs(times: Iterable[float]) -> set[tuple[int, int]]:
+        """Single values would also agree by chance."""
+        return set(pairwise(round(1000 * time) for time in times if time > 0))
+
+    reader, n_compared = study_reader(study), 0
+    for path in visit_records(study.out_dir, "*_trials"):
+        table = path.parent.parent / f"{path.stem}.tsv"
+        names = _read(path).get("basis", {}).get("inputs", {})
+        files = filter(None, (input_path(study, name) for name in names))
+        with suppress(InputError, FileNotFoundError, KeyError):  # the run says what is wrong
+            then = pairs(read_result(table)["response_time"])
+            now = pairs(
+                time for file in files for time in reader.read(file).columns["response_time"]
+            )
+            if 2 * len(then & now) > len(then):
+                return True
+            n_compared += bool(then and now)
+    return n_compared < 2  # one person's files may have been the wrong ones
 
 
 def _lists_any(study: Study, people: set[str]) -> bool:

@@ -12,7 +12,7 @@ from pstop.study.records import is_locked
 from pstop.study.study import Study, Visit
 from pstop.workflows.engine.console import say
 from pstop.workflows.engine.draft import group_log, open_draft
-from pstop.workflows.engine.folder import open_output
+from pstop.workflows.engine.folder import open_output, resume_interrupted
 from pstop.workflows.engine.group_level import group_lock, write_provenance
 from pstop.workflows.engine.plans import (
     Plan,
@@ -34,6 +34,7 @@ def run_level(request: Request, resources: Resources) -> None:
     elif request.level == "status":
         print(status_text(read_study_state(request), request))
     else:
+        resume_interrupted(request.out_dir, request.participants)
         if request.drop_missing:
             drop_requested(request)
         plan = plan_level(request)

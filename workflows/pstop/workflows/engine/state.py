@@ -175,6 +175,7 @@ class StudyState:
         record = stage_log.record()
         fingerprint = self._shared_fingerprint(stage) | {
             "inputs": input_identities(self.study, stage, visit),
+            "runs": [run.label for run in visit.runs] if visit and stage == TRIALS else None,
             "upstream": {
                 earlier.name: self._results_digest(earlier, visit)
                 for earlier in stage.after

@@ -14,7 +14,7 @@ from pstop.study.study import Study, Visit
 from pstop.workflows.engine.console import count, say
 from pstop.workflows.engine.failures import RunFailed
 from pstop.workflows.engine.fingerprint import digest, resolved_settings
-from pstop.workflows.engine.folder import open_output
+from pstop.workflows.engine.folder import open_output, resume_interrupted
 from pstop.workflows.engine.levels import check, conclude, mark_out_of_date, refuse_early
 from pstop.workflows.engine.plans import Plan, Request, drop_requested, plan_level
 from pstop.workflows.engine.stages import FIT, PREDICTION, REPORT
@@ -63,8 +63,10 @@ def submit_level(request: Request, limits: Limits, *, dry_run: bool, wait: bool)
         raise InputError(
             f"Slurm cannot write logs under {request.out_dir}, because of the backslash. Rename it."
         )
-    if request.drop_missing and not dry_run:
-        drop_requested(request)
+    if not dry_run:
+        resume_interrupted(request.out_dir, request.participants)
+        if request.drop_missing:
+            drop_requested(request)
     plan = plan_level(request)
     if plan.is_done:
         say("Everything is up to date.")
