@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import shutil
 import socket
 from pathlib import Path
@@ -46,16 +47,16 @@ def whole_study(bids, out, work, config=()):
     return workflow, group
 
 
-def halve(in_file):
+def shrink(in_file, share):
     import os
 
     import nibabel as nib
 
     image = nib.load(in_file)
     data = image.get_fdata()
-    data = (data + data.mean(axis=3, keepdims=True)) / 2
-    nib.Nifti1Image(data, image.affine, image.header, dtype="float32").to_filename("halved.nii.gz")
-    return os.path.abspath("halved.nii.gz")  # noqa: PTH100
+    data = share * data + (1 - share) * data.mean(axis=3, keepdims=True)
+    nib.Nifti1Image(data, image.affine, image.header, dtype="float32").to_filename("shrunk.nii.gz")
+    return os.path.abspath("shrunk.nii.gz")  # noqa: PTH100
 
 
 def test_the_graph_follows_the_stages(tmp_path):
@@ -122,24 +123,29 @@ def test_a_group_interface_runs_what_it_lacks_in_its_own_folder(bids, finished, 
     assert results(finished) == before
 
 
-def test_a_labs_node_before_the_fit_counts_and_is_not_pooled_with_others(
-    bids, finished, tmp_path, capfd
-):
-    effect = only(finished, "sub-01*contrast-go_stat-effect*")
-    before = nib.load(effect).get_fdata()
-    workflow = init_participant_wf(bids, finished, "01")
+def fit_after_own_node(bids, out, label, share):
+    workflow = init_participant_wf(bids, out, label)
     inputnode, fit = workflow.get_node("inputnode"), workflow.get_node("first_level")
-    own = MapNode(Function(function=halve), "in_file", "own")
+    own = MapNode(Function(function=shrink), "in_file", "own")
+    own.inputs.share = share
     workflow.disconnect(inputnode, "bold_files", fit, "bold_files")
     workflow.connect(inputnode, "bold_files", own, "in_file")
     workflow.connect(own, "out", fit, "bold_files")
-    workflow.base_dir = str(tmp_path)
+    workflow.base_dir = str(out.parent / "work")
     workflow.run()
+
+
+def test_a_labs_node_before_the_fit_counts_and_is_not_pooled_with_others(bids, finished, capfd):
+    effect = only(finished, "sub-01*contrast-go_stat-effect*")
+    before = nib.load(effect).get_fdata()
+    for label, share in (("01", 0.5), ("02", 0.5), ("03", 0.6)):
+        fit_after_own_node(bids, finished, label, share)
     assert (nib.load(effect).get_fdata() * before).sum() / (before**2).sum() == pytest.approx(
         0.5, abs=0.02
     )
     assert run(bids, finished, "group") == 2
-    assert "from a lab's own workflow: sub-01" in capfd.readouterr().err
+    assert re.search(r"own workflow \(Function \w+\): sub-01, sub-02\n", capfd.readouterr().err)
+    assert run(bids, finished, "group", "--participant-label", "01", "02") == 0
     assert "sub-01 fit" not in remade(bids, finished, "all", "--participant-label", "01")
 
 

@@ -27,6 +27,7 @@ from pstop.workflows.engine.group_level import finish_group, group_lock, group_t
 from pstop.workflows.engine.imports import load
 from pstop.workflows.engine.plans import Request, plan_level
 from pstop.workflows.engine.pool import Task
+from pstop.workflows.engine.recipes import recipe
 from pstop.workflows.engine.stages import Stage
 from pstop.workflows.engine.state import StudyState, stage_log_of
 from pstop.workflows.engine.tasks import VisitTask
@@ -105,7 +106,7 @@ class VisitStep(_Step):
             study, visit = self._stored
             study = replace(study, settings=load_settings(config)) if config else study
             study = open_output(study, fits=True)
-            _do(self.task(study, visit, resources))
+            _do(replace(self.task(study, visit, resources), recipe=recipe(folder, visit)))
             files = stage_log_of(study, self.stage, visit).files()
         else:
             study, visit = self._alone(folder, config)

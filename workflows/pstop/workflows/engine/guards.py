@@ -136,8 +136,14 @@ def _model(study_state: StudyState, visit: Visit) -> tuple[str, str]:
         return f"this version's model in {grid}", ""
     bases = [(results_version(r["basis"]), r["basis"]["settings"]) for r in (trials, fit)]
     name = f"first-level model {results_version(fit['basis'])} in {grid}, as stored"
-    is_substituted = any(record["basis"].get("substitutes") for record in (trials, fit))
-    return name + (", from a lab's own workflow" if is_substituted else ""), repr(bases)
+    if substitutes := [
+        r["basis"]["substitutes"] for r in (trials, fit) if "substitutes" in r["basis"]
+    ]:
+        recipes = "; ".join(each["recipe"] for each in substitutes)
+        name += (
+            f", from a lab's own workflow ({recipes})" if recipes else ", from a lab's own files"
+        )
+    return name, repr(bases)
 
 
 def _few(names: Sequence[str]) -> str:

@@ -32,6 +32,7 @@ class VisitTask:
     visit: Visit
     given: Visit  # the same, but for any files that a lab's own nodes have replaced
     resources: Resources
+    recipe: str = ""  # what tells those nodes from others
 
     def __call__(self, progress: Progress) -> Failure | None:
         """Look again once the lock is held: another job may have done or undone some of this."""
@@ -69,7 +70,8 @@ class VisitTask:
         if given == self.visit:
             return {}
         own, used = (input_identities(self.study, self.stage, v) for v in (self.visit, given))
-        return dict(sorted(used.items() - own.items()))
+        replaced = dict(sorted(used.items() - own.items()))
+        return replaced | {"recipe": self.recipe} if replaced else {}
 
 
 @dataclass(frozen=True)
