@@ -41,8 +41,12 @@ def judge_visits(marks: Mapping[str, Mapping[str, ScanMarks]]) -> dict[str, Excl
         )
         found.setdefault(name, Exclusion(reason=reason, fault="copy"))
     # Of two people, nothing tells who is out of place.
-    for (name, run), share in (poor_overlap(scans) if len(marks) > 2 else {}).items():
+    misplaced = poor_overlap(scans) if len(marks) > 2 else {}
+    for (name, run), share in misplaced.items():
         reason = f"run {run} has {_misplaced(share, 'participants')}"
+        faulty = [label for label in marks[name] if (name, label) in misplaced]
+        if len(faulty) < len(marks[name]):
+            reason += f", or list run {' and '.join(faulty)} under exclude.runs to keep the rest"
         found.setdefault(name, Exclusion(reason=reason, fault="overlap"))
     return found
 
