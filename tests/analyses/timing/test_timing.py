@@ -11,7 +11,7 @@ from pstop.analyses.timing.maths import curve as curves
 from pstop.analyses.timing.step import check_timing
 from pstop.analyses.timing.summary import TimingSummary
 from pstop.analyses.trials.step import write_trials
-from pstop.brains.signals import BRAINS, battery_signal
+from pstop.brains.signals import BRAINS, battery_signal, brain_signal
 from pstop.config.settings import Settings
 from pstop.errors import InputError
 from pstop.study.discovery import find_study
@@ -39,13 +39,30 @@ def test_no_brain_of_the_battery_at_any_slice_time_would_stop_a_run(people):
         each = [battery_signal(b, trials, run.times + s) for b in BRAINS for s in (-1, 0, 1)]
         return np.transpose(each)
 
-    scores = np.array([lag_scores(signals(*person), *person) for person in people])
+    scores = np.array([lag_scores(signals(*person), *person)[0] for person in people])
     for brain, own in zip(np.repeat(BRAINS, 3), np.moveaxis(scores, 2, 0), strict=True):
         pooled, is_clear = pool(own[..., None])
         if brain == "time_on_task":  # its stop and go trials hardly differ
             assert not (is_clear and curves.refutes_onsets(pooled.curve))
         else:
             assert abs(curves.peak_offset(pooled.curve)) < (1.3 if brain == "spm" else 4), brain
+
+
+def test_nor_would_one_whose_stop_equals_go_in_people_who_share_a_schedule():
+    n_far = 0
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        trials = make_trials(rng, 1, 100, *[(2, 1), (1.5, 0.4)][seed % 2])
+        (run,) = make_runs(rng, [int(trials.onset.max() / 2) + 8])
+        signals = [brain_signal(b, trials, np.full(100, 0.8), 0.5, run.times) for b in BRAINS]
+        series = np.repeat(np.transpose(signals), 30, axis=1)
+        scores = lag_scores(series + rng.normal(0, 0.1, series.shape), trials, run)
+        for own in scores.reshape(2, len(OFFSETS), -1, 30, 1).transpose(2, 0, 3, 1, 4):
+            (pooled, is_clear), (all_trials, _) = map(pool, own)
+            if is_clear and curves.refutes_onsets(pooled.curve):
+                n_far += 1
+                assert curves.confirms_onsets(all_trials.curve, pooled.curve)
+    assert n_far
 
 
 @pytest.mark.parametrize("lateness", [-20, -6, 5.5, 12])
@@ -55,8 +72,10 @@ def test_the_peak_undoes_any_shift(people, lateness):
         signal = battery_signal("spm", trials, run.times)[:, None]
         series = signal + 0.4 * make_noise(rng, "ar1", [run], 30)
         scores.append(lag_scores(series, trials.assign(onset=trials.onset + lateness), run))
-    pooled, is_clear = pool(scores)
+    stop_minus_go, all_trials = np.moveaxis(scores, 1, 0)
+    pooled, is_clear = pool(stop_minus_go)
     assert is_clear
+    assert not curves.confirms_onsets(pool(all_trials)[0].curve, pooled.curve)
     assert curves.peak_offset(pooled.curve) == pytest.approx(-lateness, abs=0.5)
     assert curves.refutes_onsets(pooled.curve)
 
@@ -67,7 +86,7 @@ def test_noise_has_no_clear_peak_even_if_the_whole_brain_shares_it(people, share
     for trials, run in people:
         noise = make_noise(rng, "ar1 and white", [run], 2100).reshape(-1, 100, 21)
         series = (noise[..., 1:] + shared * noise[..., :1]).reshape(-1, 2000)
-        scores.append(lag_scores(series, trials, run).reshape(len(OFFSETS), 100, 20))
+        scores.append(lag_scores(series, trials, run)[0].reshape(len(OFFSETS), 100, 20))
     for study in np.transpose(scores, (2, 0, 1, 3)):
         assert not pool(study)[1]
 

@@ -68,22 +68,22 @@ def unidentified_courses(fits: Sequence[FitSummary]) -> dict[str, str]:
 
 
 def encode_lags(designs: Designs, blocks: Indices, signals: Sequence[Floats]) -> bytes:
-    """A NumPy file with a row for each block: its label, and its scores as (runs, OFFSETS)."""
+    """A NumPy file with a row for each block: its label, and its (2, runs, OFFSETS) scores."""
     rows = np.empty(
-        len(blocks), [("block", "<i4"), ("scores", "<f2", (len(signals), len(OFFSETS)))]
+        len(blocks), [("block", "<i4"), ("scores", "<f2", (2, len(signals), len(OFFSETS)))]
     )
     runs = zip(signals, designs.trials, designs.models[0].runs, strict=True)
     rows["block"] = blocks
-    rows["scores"] = np.transpose([lag_scores(*run) for run in runs], (2, 0, 1))
+    rows["scores"] = np.transpose([lag_scores(*run) for run in runs], (3, 1, 0, 2))
     content = io.BytesIO()
     np.save(content, rows)
     return content.getvalue()
 
 
-def read_lags(outputs: VisitOutputs) -> tuple[Indices, Floats]:
-    """The labels of a fit's blocks, and its scores as (runs, OFFSETS, blocks)."""
+def read_lags(outputs: VisitOutputs, *, all_trials: bool = False) -> tuple[Indices, Floats]:
+    """A fit's blocks, and its (runs, OFFSETS, blocks) scores of stop minus go or of all trials."""
     rows = np.load(outputs.lags)
-    return rows["block"], rows["scores"].transpose(1, 2, 0).astype(float)
+    return rows["block"], rows["scores"][:, int(all_trials)].transpose(1, 2, 0).astype(float)
 
 
 def encode_leaks(leaks: Floats) -> str:

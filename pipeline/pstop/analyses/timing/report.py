@@ -71,6 +71,12 @@ def _verdict(summary: TimingSummary, stated: float | None) -> str:
             f"A {pace} response could explain that, and so could onsets that are too {fault}. "
             "Check them against the scan protocol; events.onset_offset moves them."
         )
+    if summary.is_overruled:
+        return text + (
+            "But the larger response to all trials comes on time, so the onsets as a whole seem "
+            "right. A schedule that people share can give such a peak, and so can wrong onsets of "
+            "the stop trials alone."
+        )
     return text + (
         "No haemodynamic response explains that, and wrong onsets can reverse the sign of an "
         "effect. Check them, and events.onset_offset, against the scan protocol."

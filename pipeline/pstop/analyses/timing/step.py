@@ -34,16 +34,16 @@ class _Scores:
         self.blocks = np.array(sorted(k for k, n in counts.items() if 2 * n >= len(outputs)))
         self._outputs = outputs
 
-    def by_run(self) -> Iterator[Floats]:
+    def by_run(self, *, all_trials: bool = False) -> Iterator[Floats]:
         for each in self._outputs:
-            labels, stored = read_lags(each)
+            labels, stored = read_lags(each, all_trials=all_trials)
             _, ours, theirs = np.intersect1d(self.blocks, labels, return_indices=True)
             scores = np.full((*stored.shape[:2], len(self.blocks)), np.nan)
             scores[..., ours] = stored[..., theirs]
             yield scores
 
-    def by_fit(self) -> Iterator[Floats]:
-        return map(_over_runs, self.by_run())
+    def by_fit(self, *, all_trials: bool = False) -> Iterator[Floats]:
+        return map(_over_runs, self.by_run(all_trials=all_trials))
 
 
 def _over_runs(scores: Floats) -> Floats:
@@ -77,11 +77,16 @@ def _summarise(scores: _Scores, fits: dict[Visit, FitSummary]) -> TimingSummary:
     pooled = curves.Pooled.of(scores.by_fit(), len(scores.blocks))
     noise = pooled.noise(islice(scores.by_fit(), curves.N_FOR_NOISE))
     is_clear = curves.has_clear_peak(pooled, noise)
+    is_far = is_clear and abs(curves.peak_offset(pooled.curve)) >= curves.REFUSED_FROM
+    is_overruled = is_far and curves.confirms_onsets(
+        curves.Pooled.of(scores.by_fit(all_trials=True), len(scores.blocks)).curve, pooled.curve
+    )
     return TimingSummary(
         n_fits=len(fits),
         curve=tuple(pooled.curve.round(4).tolist()),
         offset=round(curves.peak_offset(pooled.curve), 1) + 0 if is_clear else None,
-        strays=tuple(_strays(scores, fits, pooled, noise)) if is_clear else (),
+        strays=tuple(_strays(scores, fits, pooled, noise)) if is_clear and not is_overruled else (),
+        is_overruled=is_overruled,
     )
 
 
@@ -100,7 +105,7 @@ def _strays(
 
 def _refuse_far_peak(summary: TimingSummary, fits: Sequence[FitSummary]) -> None:
     offset, curve = summary.offset, np.array(summary.curve)
-    if offset is None or not curves.refutes_onsets(curve):
+    if offset is None or summary.is_overruled or not curves.refutes_onsets(curve):
         return
     step = statistics.mode(run.repetition_time for fit in fits for run in fit.runs)
     n_volumes = round(offset / step)

@@ -18,3 +18,4 @@ class TimingSummary(Summary):
     curve: tuple[float, ...] = ()  # the mean squared t at each of OFFSETS
     offset: float | None = None  # seconds to add to the onsets; None without a clear peak
     strays: tuple[Stray, ...] = ()
+    is_overruled: bool = False  # the peak is far, but the response to all trials comes on time

@@ -18,7 +18,7 @@ _ACTIVITY_SECONDS = 0.5  # the same for all, so that no stated duration moves th
 
 
 def lag_scores(series: Floats, trials: pd.DataFrame, run: RunFrame) -> Floats:
-    """The score of stop minus go at each of `OFFSETS`: about a z value, where effects are small.
+    """The scores at each of `OFFSETS`: about z values, where effects are small.
 
     Parameters
     ----------
@@ -29,8 +29,8 @@ def lag_scores(series: Floats, trials: pd.DataFrame, run: RunFrame) -> Floats:
 
     Returns
     -------
-    (offsets, blocks) array
-        Zero where the run cannot tell.
+    (2, offsets, blocks) array
+        Those of stop minus go, and those of all trials alike. Zero where the run cannot tell.
     """
     onsets = trials["onset"].to_numpy(float)
     is_stop = np.isin(trials["outcome"].to_numpy(object), STOP_OUTCOMES)
@@ -42,13 +42,15 @@ def lag_scores(series: Floats, trials: pd.DataFrame, run: RunFrame) -> Floats:
     # leak alike into everyone's stop regressor at some other offset.
     stated = Subspace.of(columns[:, len(OFFSETS) + np.flatnonzero(np.isin(OFFSETS, _ANY_SHAPE))])
     before = np.linalg.norm(columns, axis=0)
-    columns -= stated.basis @ (stated.basis.T @ columns)
     edges = [len(OFFSETS), 2 * len(OFFSETS)]
+    _, everything, signal = np.split(_unit(columns, before), edges, axis=1)
+    alike = everything.T @ signal
+    columns -= stated.basis @ (stated.basis.T @ columns)
     _, everything, signal = np.split(_unit(columns, before), edges, axis=1)
     stop = columns[:, : edges[0]]
     stop = _unit(stop - everything * (stop * everything).sum(axis=0), before[: edges[0]])
     df = (~run.censored).sum() - run.nuisance_basis.shape[1] - stated.rank
-    return np.asarray(np.sqrt(max(df, 0)) * stop.T @ signal)
+    return np.asarray(np.sqrt(max(df, 0)) * np.stack([stop.T @ signal, alike]))
 
 
 def _moved(onsets: Floats, times: Floats) -> Floats:

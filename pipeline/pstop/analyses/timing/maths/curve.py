@@ -101,6 +101,15 @@ def refutes_onsets(curve: Floats) -> bool:
     )
 
 
+def confirms_onsets(all_trials: Floats, curve: Floats) -> bool:
+    """Whether the response to all trials comes on time, and outweighs the peak of stop minus go.
+
+    What the model misses of a strong response is the same in all who share a schedule. Where stop
+    and go hardly differ, that remainder can raise a peak at any offset.
+    """
+    return bool(abs(peak_offset(all_trials)) < REFUSED_FROM and all_trials.max() > curve.max())
+
+
 def own_offset(pooled: Pooled, noise: Floats, person: Floats, scores: Floats) -> float | None:
     """The offset at which some scores match the others' response, if it is far from theirs.
 
