@@ -44,6 +44,16 @@ def test_a_folder_of_the_first_format_opens(tmp_path):
     assert loaded.maps["mask"].get_fdata().any()
 
 
+def test_results_print_briefly():
+    schedule = api.trial_schedule(runs=1, trials_per_run=200)
+    trials = schedule.join(api.simulate_participant(schedule["is_stop"], schedule["run"]))
+    noise = np.random.default_rng(0).normal(100, 1, (2, 2, 2, 170))
+    bold, mask = (nib.Nifti1Image(values, np.eye(4)) for values in (noise, np.ones((2, 2, 2))))
+    fit = api.fit_first_level(bold, trials, mask=mask, repetition_time=2)
+    assert "stopMinusGo" in repr(fit)
+    assert len(repr(fit) + repr(fit.designs)) < 1000
+
+
 def test_forks_return_results_in_order_and_pass_errors_on():
     assert list(map_in_forks(lambda n: n * n, range(5), Resources(2))) == [0, 1, 4, 9, 16]
     with pytest.raises(ZeroDivisionError):

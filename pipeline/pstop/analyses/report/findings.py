@@ -9,7 +9,7 @@ from pstop.analyses.group.report.section import state_limits
 from pstop.analyses.group.report.stored import GroupMap, GroupMaps
 from pstop.analyses.group.report.terms import term_words
 from pstop.analyses.group.summary import GroupSummary
-from pstop.analyses.report.effects import Finding, Standing
+from pstop.analyses.report.effects import TWINS, Finding, Standing
 from pstop.analyses.report.participants import state_sample
 from pstop.analyses.report.sentences import Sentences, state_others
 from pstop.report.blocks import Block, Paragraph, Plot, Section
@@ -80,6 +80,10 @@ def _study_wide(
         yield Paragraph("Nothing survived it that tissue without learning could not give.")
     elif null := list(_null_results(summary, kinds)):
         yield Paragraph(f"No {' and no '.join(null)} survived it.")
+    answered = {effect.question[0] for effect in passed}
+    silent = dict.fromkeys(c for c, _ in summary.primary if TWINS.get(c, c) not in answered)
+    if survivors and silent:
+        yield Paragraph(f"No test of {listed(silent)} survived it.")
     yield from _glass_brain(survivors, maps)
 
 
@@ -100,7 +104,7 @@ def _state_scope(maps: GroupMaps) -> str:
     rate = "false discovery" if summary.correction == "fdr" else "family-wise error"
     return (
         f"The study has {counted(len(summary.primary), 'primary test')}: {tests}.{origin} One "
-        f"correction holds the {rate} rate at {summary.fwe:g} for the whole study, {where}."
+        f"correction holds the {rate} rate at {summary.fwe:g} across them, {where}."
     )
 
 

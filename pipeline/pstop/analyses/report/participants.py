@@ -21,7 +21,11 @@ def participants_section(sample: ReportData) -> Section:
         *_task_blocks(sample),
         *_note_blocks(sample),
     )
-    return Section("Participants", (*blocks, _page_table(sample)), methods=(state_sample(sample),))
+    methods = [state_sample(sample)]
+    if renamed := [level for level in sample.levels if group_label(level) != level]:
+        codes = listed(f"{group_label(level)} as {level}" for level in renamed)
+        methods.append(f"The data code {codes}.")
+    return Section("Participants", (*blocks, _page_table(sample)), methods=tuple(methods))
 
 
 def state_sample(sample: ReportData) -> str:

@@ -138,13 +138,14 @@ class Sentences:
 def _state_pairs(finding: Finding) -> Iterator[str]:
     """Which way a difference among several groups goes."""
     lead = finding.lead
-    pairs = [
-        echo.words.direction(echo.sign)
-        for echo in finding.echoes
-        if echo.words.kind == "pair" and echo.contrast == lead.contrast and not lead.sign
-    ]
+    pairs: dict[str, str] = {}
+    for echo in finding.echoes:
+        if echo.words.kind == "pair" and echo.contrast == lead.contrast and not lead.sign:
+            row, words = echo.row, echo.words.direction(echo.sign)
+            test = f"peak z = {number(row['peak_z'], 2)}" if echo.map else state_statistic(row)
+            pairs.setdefault(words, f"{words} ({test}, {_p_values(echo)})")
     if pairs:
-        yield f"In follow-up tests it was {listed(dict.fromkeys(pairs), limit=4)}."
+        yield f"In follow-up tests it was {listed(pairs.values(), limit=4)}."
 
 
 def _p_values(effect: Effect) -> str:
@@ -164,6 +165,7 @@ def state_others(findings: Sequence[Finding]) -> str:
     places: dict[str, list[str]] = {}
     for finding in findings:
         lead = finding.lead
-        name = lead.place + (" (not robust)" if lead.failed_checks else "")
+        name = f"“{lead.place}”" if lead.map is None and "," in lead.place else lead.place
+        name += " (not robust)" if lead.failed_checks else ""
         places.setdefault(lead.words.direction(lead.sign), []).append(name)
     return "; ".join(f"{words} in {listed(names, limit=8)}" for words, names in places.items())

@@ -44,8 +44,9 @@ def motion_section(
     shown = [text for name, text in _CAPTIONS.items() if name in table]
     panels = " ".join(f"({letter}) {text}." for letter, text in zip("ABCD", shown, strict=False))
     caption = f"Data quality. {panels} Dots are included participants, and lines are medians."
+    varies = (table.drop(columns="group").nunique() > 1).any()
     blocks = (
-        Plot("motion", caption, partial(_draw, groups)),
+        *([Plot("motion", caption, partial(_draw, groups))] if varies else []),
         _summary(groups),
         *tests,
         *_unusual(sample, table),

@@ -1,7 +1,6 @@
-"""A map's clusters as a table for a paper: peaks, sub-peaks and the regions that each covers."""
+"""A map's clusters as tables for a paper: peaks, sub-peaks and the regions that each covers."""
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -28,24 +27,27 @@ _CLUSTER_P = {
 Row = dict[Any, Any]
 
 
-def cluster_table(each: GroupMap, results: GroupMaps) -> Table:
+def cluster_tables(each: GroupMap, results: GroupMaps) -> tuple[Table, Table]:
+    """One of the clusters and one of their peaks, since together they are wider than a page."""
     clusters = each.clusters.head(_MAX_CLUSTERS)
-    peaks = _with_statistic(each)
-    rows = [
-        row
-        for cluster in clusters.to_dict("records")
-        for row in _rows(each, cluster, peaks[peaks["cluster"] == cluster["cluster"]], results)
-    ]
-    table = pd.DataFrame(rows)
-    caption = (
-        f"Clusters of “{each.title}”. Under each peak are up to three sub-peaks, at least 8 mm "
-        f"apart. {_degrees_of_freedom(each, results)} A peak's p is uncorrected."
-    )
-    if "Without learning" in table:
+    rows = _table([_cluster_cells(each, cluster) for cluster in clusters.to_dict("records")])
+    caption = f"Clusters of “{each.title}”, n = {each.test.n:,}."
+    if "Without learning" in rows:
         caption += f" {VERDICT_KEY}"
     if len(clusters) < len(each.clusters):
         caption += f" group/clusters.tsv holds all {len(each.clusters):,}."
-    return Table(caption, table.dropna(axis="columns", how="all").fillna(""))
+    peaks = _with_statistic(each)
+    peaks = peaks[peaks["cluster"].isin(clusters["cluster"])]
+    about = (
+        "Each cluster's peak, and up to three sub-peaks at least 8 mm apart, with uncorrected p. "
+        + _degrees_of_freedom(each, results)
+    )
+    cells = [_peak_cells(each, peak, results) for peak in peaks.to_dict("records")]
+    return Table(caption, rows), Table(about, _table(cells))
+
+
+def _table(rows: list[Row]) -> pd.DataFrame:
+    return pd.DataFrame(rows).dropna(axis="columns", how="all").fillna("")
 
 
 def covered_regions(space: Space, members: Indices) -> str | None:
@@ -68,10 +70,9 @@ def _with_statistic(each: GroupMap) -> pd.DataFrame:
     return each.peaks.assign(statistic=values)
 
 
-def _rows(each: GroupMap, cluster: Row, peaks: pd.DataFrame, results: GroupMaps) -> Iterator[Row]:
-    first, *others = (_peak_cells(each, peak, results) for peak in peaks.to_dict("records"))
+def _cluster_cells(each: GroupMap, cluster: Row) -> Row:
     verdicts = verdict_cells(cluster) if pd.notna(cluster.get("leak_bound")) else {}
-    yield {
+    return {
         "Cluster": str(cluster["cluster"]),
         **_size_cells(cluster, each.space.element),
         **{
@@ -79,11 +80,9 @@ def _rows(each: GroupMap, cluster: Row, peaks: pd.DataFrame, results: GroupMaps)
             for name, heading in _CLUSTER_P.items()
             if pd.notna(cluster.get(name))
         },
-        **first,
         "Covers": covered_regions(each.space, each.members[cluster["cluster"]]),
         **verdicts,
     }
-    yield from others
 
 
 def _size_cells(cluster: Row, element: str) -> dict[str, str]:
@@ -104,6 +103,7 @@ def _peak_cells(each: GroupMap, peak: Row, results: GroupMaps) -> Row:
     tails = 2 if each.test.statistic == "t" else 1
     place = Link(position(xyz), "#viewer", (each.key, *xyz)) if results.viewer else position(xyz)
     return {
+        "Cluster": str(peak["cluster"]),
         "Peak (x, y, z)": place,
         "Talairach": position(to_talairach(xyz).round()) if results.has_talairach else None,
         "Peak z": number(peak["peak_z"], 2),
@@ -120,7 +120,7 @@ def _small_p(p: float) -> str:
 
 def _degrees_of_freedom(each: GroupMap, results: GroupMaps) -> str:
     test, summary = each.test, results.summary
-    text = f"n = {test.n:,}, with {test.residual_df:,} residual df"
+    text = f"There are {test.residual_df:,} residual df"
     if test.n_blocks:
         return f"{text}; the test has fewer, from {test.n_blocks:,} blocks."
     if summary.levels and summary.variances == "unequal":

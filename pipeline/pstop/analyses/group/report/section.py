@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from pstop.analyses.group.report.clusters import cluster_table
+from pstop.analyses.group.report.clusters import cluster_tables
 from pstop.analyses.group.report.figures import draw_coverage, draw_map
 from pstop.analyses.group.report.stored import GroupMap, GroupMaps
 from pstop.analyses.group.report.viewer import build_viewer
@@ -36,7 +36,7 @@ def maps_section(results: GroupMaps) -> Section:
                 "The colour bar is grey below the threshold. Positions are in mm."
             )
             blocks.append(Plot(f"map_{each.key}", caption, partial(draw_map, each, results)))
-        blocks.append(cluster_table(each, results))
+        blocks += cluster_tables(each, results)
     methods, references = [summary.methods], list(summary.references)
     if results.has_talairach:
         methods.append(_TALAIRACH)

@@ -41,6 +41,7 @@ class ScatterPlots:
 
     def __init__(self, sample: ReportData, tables: RoiTables, in_percent: bool) -> None:
         self._sample, self._unit = sample, "%" if in_percent else "series units"
+        self._titles = _cluster_titles(sample)
         self._findings = list(_of_findings(sample, tables))
         asked = [_parse(plot) for plot in sample.study.settings.group.scatter]
         strongest = tables.correlations.sort_values("p")["roi"].unique()[:_PER_FIGURE]
@@ -97,22 +98,27 @@ class ScatterPlots:
                 for level, people in regions[request.roi].items()
             }
             title = contrast_title(request.contrast)
+            place = self._titles.get(request.roi, request.roi)
             unit = (
                 f"weight, {self._unit}"
                 if request.contrast in COURSES_OF
                 else f"{self._unit} per unit"
             )
             measure = _MEASURE_TITLES.get(request.measure, request.measure)
-            panels.append(
-                Scatter(request.roi, measure, f"{shortened(title, 32)}\n({unit})", groups)
-            )
+            panels.append(Scatter(place, measure, f"{shortened(title, 32)}\n({unit})", groups))
             count = sum(len(people.dropna()) for people in groups.values())
             captions.append(
-                f"({letter}) {title} in {request.roi} against {request.measure} (n = {count:,}), "
+                f"({letter}) {title} in {place} against {request.measure} (n = {count:,}), "
                 f"{request.reason}."
             )
         captions.append("Dots are participants, and lines are unadjusted fits within groups.")
         return Plot(name, " ".join(captions), partial(draw_scatters, panels))
+
+
+def _cluster_titles(sample: ReportData) -> dict[str, str]:
+    clusters = read_result(sample.study.outputs.table("clusters")).dropna(subset=["roi", "label"])
+    pairs = zip(clusters["roi"], clusters["label"], strict=True)
+    return {roi: f"{label} cluster" for roi, label in pairs if roi != label}
 
 
 def _of_findings(sample: ReportData, tables: RoiTables) -> Iterator[_Request]:
