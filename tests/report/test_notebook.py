@@ -49,7 +49,7 @@ def test_results_print_briefly():
     trials = schedule.join(api.simulate_participant(schedule["is_stop"], schedule["run"]))
     noise = np.random.default_rng(0).normal(100, 1, (2, 2, 2, 170))
     bold, mask = (nib.Nifti1Image(values, np.eye(4)) for values in (noise, np.ones((2, 2, 2))))
-    fit = api.fit_first_level(bold, trials, mask=mask, repetition_time=2)
+    fit = api.fit_first_level(bold, trials, mask=mask, repetition_time=2, duration=1)
     assert "stopMinusGo" in repr(fit)
     assert len(repr(fit) + repr(fit.designs)) < 1000
 
