@@ -50,8 +50,21 @@ class FirstLevelResult:
         return self._maps.space.as_image(self._maps.mask.astype(np.uint8))
 
     def map(self, contrast: str, stat: str = "effect") -> Any:
-        """A contrast's `effect` in percent signal change (or the units of regional series),
-        its `variance`, or its `z`."""
+        """One map of a contrast.
+
+        Parameters
+        ----------
+        contrast : str
+            One of `contrasts`.
+        stat : {"effect", "variance", "z"}
+            An effect is a weight of the canonical response, in percent of the voxel's mean or in
+            the units of regional series.
+
+        Returns
+        -------
+        image or Series
+            On the grid of the series, or with a value for each region.
+        """
         if reason := self.designs.missing.get(contrast):
             raise InputError(f"The contrast {contrast} has no map: {reason}.")
         for word, choices in ((contrast, self.contrasts), (stat, STATS)):
@@ -60,10 +73,18 @@ class FirstLevelResult:
         return self._maps.space.as_image(self._maps.map(contrast, stat))
 
     def time_courses(self, roi: Source) -> pd.DataFrame:
-        """The mean response to one isolated trial, in percent signal change, within a mask.
+        """The mean response to one isolated trial within a region.
 
-        Rows are seconds since the trial's onset. The columns are `go`, `stopSuccess`, `stopError`
-        and `stopMinusGo`, and hold NaN where there are too few trials.
+        Parameters
+        ----------
+        roi : image or path
+            Its positive values are the region.
+
+        Returns
+        -------
+        DataFrame
+            Percent signal change for `go`, `stopSuccess`, `stopError` and `stopMinusGo`, by
+            seconds since the trial's onset. NaN where there are too few trials.
         """
         maps = self._maps
         inside = (maps.space.read_map(roi, "The ROI") > 0).T[maps.mask.T]
@@ -87,17 +108,56 @@ def fit_first_level(
     config: Config = (),
     n_cpus: int | None = None,
 ) -> FirstLevelResult:
-    """Fit both GLMs to one run, or to a list of runs in the order of `trials["run"]`.
+    """Fit both GLMs to one participant's runs.
 
-    `trials` has `onset` and `outcome`. Beliefs come from the settings' learner; to use your own,
-    give a `p_stop` column and no `[learner]` settings. `duration` defaults to the median of that
-    column. A run's `confounds` are fMRIPrep's file, or a frame of regressors to which drift is
-    added. Times are in seconds. Spikes, dead voxels and long stretches without trials are left
-    out, as on the command line; rules that exclude a whole run are left to the caller.
+    Spikes, dead voxels and long stretches without trials are left out, as on the command line.
+    Rules that exclude a whole run are left to the caller.
 
-    Regional series are frames with a column for each region, or their files. They need no `mask`,
-    and `software_filters` is their sidecar's `SoftwareFilters`. Their maps are pandas Series.
-    CIFTI series need no `mask`, but `surfaces`: the left and the right midthickness files.
+    Parameters
+    ----------
+    bold : image, DataFrame or path, or a list of these
+        Each run's 4D image, CIFTI series, or frame of shape (volumes, regions), in the order of
+        ``trials["run"]``.
+    trials : DataFrame
+        A row for each trial, with `outcome` and `onset`, in seconds from the start of its run.
+        A `p_stop` column is used as it is, unless `config` has `[learner]` keys.
+    mask : 3D image or path
+        The brain. CIFTI and regional series need none.
+    repetition_time : float
+        In seconds.
+    start_time : float
+        The time of the first volume, in seconds. Without slice-timing correction, give half
+        the repetition time.
+    duration : float, optional
+        Of every trial, in seconds. By default, the median of the column `duration`.
+    confounds : path or DataFrame, or a list of these, optional
+        For each run, fMRIPrep's file, or a frame of shape (volumes, regressors). Drift is added.
+    software_filters : dict, optional
+        `SoftwareFilters` from the sidecar of filtered regional series.
+    surfaces : two paths, optional
+        The left and right midthickness, which CIFTI series need.
+    config : str, Path, dict or sequence
+        Presets and TOML files, as for ``--config``, or a dict of settings tables.
+    n_cpus : int, optional
+        Cores to use. By default, all that are allocated.
+
+    Returns
+    -------
+    FirstLevelResult
+        ``map(contrast, stat)`` gives an image, or for regions a Series, and ``time_courses(roi)``
+        the responses over time. It also has `contrasts`, `mask` and `designs`.
+
+    Examples
+    --------
+    >>> import nibabel as nib
+    >>> from pstop import api
+    >>> schedule = api.trial_schedule(runs=1, trials_per_run=200)
+    >>> trials = schedule.join(api.simulate_participant(schedule["is_stop"]))
+    >>> noise = np.random.default_rng(0).normal(1000, 8, (6, 6, 6, 170))
+    >>> bold, mask = (nib.Nifti1Image(x, np.eye(4)) for x in (noise, np.ones((6, 6, 6))))
+    >>> fit = api.fit_first_level(bold, trials, mask=mask, repetition_time=2, duration=1.3)
+    >>> fit.map("upe", "z").shape
+    (6, 6, 6)
     """
     settings = as_settings(config)
     sources = [open_series(image) for image in (bold if isinstance(bold, list | tuple) else [bold])]

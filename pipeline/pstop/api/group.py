@@ -72,19 +72,71 @@ def group_inference(
     contrast: str = "map",
     **settings: Any,
 ) -> GroupResult:
-    """Test one term: "mean", "group", a pair such as "aMinusB", a covariate or "groupByScore".
+    """Test one term on any maps, with a correction for the search.
 
-    `maps` goes from `participant_id` to an image or, with no need of a `mask`, to a Series of
-    regions. NaN marks a missing value, and so does an exact zero unless `zero_is_missing` is
-    false. `variance_maps` turns on precision weighting.
-    Each column in `interactions` has a slope for each group, and adds two terms: for "score",
-    "score" and "groupByScore". `blocks` names a column, such as the family, within which people
-    are not independent; "" says that there is none.
-    Groups are in the order of `levels`, else of a categorical column's categories, else sorted.
-    `settings` are further keys of `[group]`, such as `levels`, `correction` or `variances`.
-    Peaks get labels if `space`, or else the mask and the file names, show MNI space.
-    CIFTI maps need no `mask`, and `surfaces` names their left and right midthickness in MNI space,
-    unless they lie where pstop wrote them.
+    Parameters
+    ----------
+    maps : dict
+        ``{participant_id: map}``. A map is a 3D or CIFTI image, a Series with a value for each
+        region, or the path of either. NaN marks a missing value.
+    participants : DataFrame
+        A row for each `participant_id`, with the columns named below.
+    mask : 3D image or path
+        The voxels to search. CIFTI and regional maps need none.
+    group : str, optional
+        The column of groups. They are in the order of `levels`, else of a categorical's
+        categories, else sorted. A difference is the first minus the second.
+    covariates : sequence of str
+        Columns with one slope for all groups.
+    interactions : sequence of str
+        Columns with a slope for each group. "score" adds the terms "score" and "groupByScore".
+    blocks : str, optional
+        A column, such as the family, within which participants are not independent.
+        "" says that there is none.
+    term : str
+        "mean", "group", a pair such as "aMinusB", a covariate, or an interaction.
+    voxel_p : float
+        The two-sided p that forms clusters.
+    fwe : float
+        The corrected level.
+    permutations, seed : int
+        The number of draws, and their seed.
+    n_cpus : int, optional
+        Cores to use. By default, all that are allocated.
+    mem_gb : float, optional
+        Memory to use, in GB. Maps that do not fit go to a file in `TMPDIR`.
+    variance_maps : dict, optional
+        First-level variances, keyed like `maps`. They turn on precision weighting.
+    zero_is_missing : bool
+        Whether an exact zero, like NaN, marks a value that a participant lacks.
+    space : str, optional
+        "MNI" gives anatomical labels. By default they need a standard MNI grid or file name.
+    surfaces : two paths, optional
+        For CIFTI maps that pstop did not write, the left and right midthickness in MNI space.
+    contrast : str
+        The maps' name in tables and messages.
+    **settings
+        Further keys of `[group]`, such as `levels`, `correction` or `variances`.
+
+    Returns
+    -------
+    GroupResult
+        The maps `effect` (in the units of `maps`), `statistic`, `z`, `p` (corrected),
+        `thresholded` and `cluster_numbers`; the frames `clusters` and `peaks`, in mm and µl;
+        `null`, with each draw's maximum; and `summary`, `terms` and `notes`.
+
+    Examples
+    --------
+    >>> import nibabel as nib
+    >>> from pstop import api
+    >>> people = pd.DataFrame({"participant_id": range(24), "diagnosis": ["a", "b"] * 12})
+    >>> volumes = np.random.default_rng(0).normal(size=(24, 12, 12, 12))
+    >>> volumes[::2, 4:8, 4:8, 4:8] += 4
+    >>> maps = {n: nib.Nifti1Image(volume, np.eye(4)) for n, volume in enumerate(volumes)}
+    >>> mask = nib.Nifti1Image(np.ones((12, 12, 12)), np.eye(4))
+    >>> result = api.group_inference(maps, people, mask=mask, group="diagnosis", term="group")
+    >>> result.clusters["n_voxels"].tolist()
+    [64]
     """
     keys: dict[str, Any] = {
         "voxel_p": voxel_p,

@@ -55,7 +55,23 @@ def read_events(path: PathLike, **mapping: Any) -> pd.DataFrame:
 def read_confounds(
     path: PathLike, *, repetition_time: float, **strategy: Any
 ) -> confounds.Confounds:
-    """One run's `.regressors` and `.censored` volumes. The keywords are those of `[confounds]`."""
+    """Read one run's confounds, and find the volumes to censor.
+
+    Parameters
+    ----------
+    path : str or Path
+        fMRIPrep's confounds file.
+    repetition_time : float
+        In seconds.
+    **strategy
+        Keys of `[confounds]`.
+
+    Returns
+    -------
+    Confounds
+        `regressors`, a frame of shape (volumes, regressors) with drift included; and for each
+        volume, `censored` and `framewise_displacement` in mm.
+    """
     if not 0 < repetition_time <= 30:
         raise InputError(f"repetition_time is {repetition_time!r}. Give it in seconds.")
     settings = validated(ConfoundSettings, strategy)
@@ -65,7 +81,20 @@ def read_confounds(
 
 
 def read_participants(bids_dir: PathLike, *, covariates: Sequence[str] = ()) -> pd.DataFrame:
-    """participants.tsv as text, but for those of the `covariates` that hold numbers."""
+    """Read participants.tsv.
+
+    Parameters
+    ----------
+    bids_dir : str or Path
+        The raw BIDS dataset.
+    covariates : sequence of str
+        Columns to check, and to give as floats if they hold numbers.
+
+    Returns
+    -------
+    DataFrame
+        A row for each participant. The other columns are text.
+    """
     if not Path(bids_dir).is_dir():
         raise InputError(f"{bids_dir} is not a folder. Give the dataset's top folder.")
     table = participants.read_participants(Path(bids_dir))
@@ -83,9 +112,24 @@ def read_trials(
     participants: Sequence[str] = (),
     sessions: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """Every trial of a dataset with its beliefs, after `participant_id` and any `session`.
+    """Read every trial of a dataset, with the learner's beliefs.
 
-    Performance excludes nobody here; `attrs["excluded"]` gives the reasons that would.
+    Parameters
+    ----------
+    bids_dir : str or Path
+        The raw BIDS dataset.
+    config : str, Path, dict or sequence
+        Presets and TOML files, as for ``--config``, or a dict of settings tables.
+    task : str, optional
+        The task's label, where there are several.
+    participants, sessions : sequence of str
+        Only these labels; all by default.
+
+    Returns
+    -------
+    DataFrame
+        A row for each trial: `participant_id`, any `session`, and the trial table's columns, with
+        times in seconds. Performance excludes nobody; ``attrs["excluded"]`` says whom it would.
     """
     study, visits = _find(bids_dir, config, participants, sessions, task=task)
     if not visits:
@@ -119,7 +163,28 @@ def check_dataset(
     atlas: str | None = None,
     derivatives: PathLike | None = None,
 ) -> CheckResult:
-    """What `pstop BIDS_DIR OUT_DIR check` prints, as `.text`, and its `.problems`."""
+    """Find a dataset's problems as the `check` level does. Nothing is written.
+
+    Parameters
+    ----------
+    bids_dir : str or Path
+        The raw BIDS dataset.
+    config : str, Path, dict or sequence
+        Presets and TOML files, as for ``--config``, or a dict of settings tables.
+    task : str, optional
+        The task's label, where there are several.
+    participants, sessions : sequence of str
+        Only these labels; all by default.
+    space, atlas : str, optional
+        The images' space, or the atlas of regional series, where there are several.
+    derivatives : str or Path, optional
+        The folder of preprocessed series, if pstop does not find it in `bids_dir`.
+
+    Returns
+    -------
+    CheckResult
+        `text`, which the command prints, and a message for each of its `problems`.
+    """
     options = {"task": task, "space": space, "atlas": atlas, "derivatives": derivatives}
     return check_study(*_find(bids_dir, config, participants, sessions, **options))
 

@@ -21,9 +21,23 @@ def dynamic_belief(
 ) -> Floats:
     """P(stop) before each trial, under the Dynamic Belief Model.
 
-    `is_stop` is 1 on stop trials and 0 on go trials, with the trials on its last axis. Each row
-    is a sequence of its own. `alpha` is the probability that the stop rate stays as it was.
+    Parameters
+    ----------
+    is_stop : array_like, shape (..., trials)
+        1 on stop trials and 0 on go trials. Each row is a sequence of its own; many rows in one
+        array are much faster than a loop.
+    alpha : float
+        The probability that the stop rate stays as it was.
+    prior_mean, prior_scale : float
+        The mean of the Beta prior, and its a + b.
 
+    Returns
+    -------
+    ndarray, shape (..., trials)
+        Probabilities.
+
+    Examples
+    --------
     >>> dynamic_belief([0, 0, 1, 0]).round(4)
     array([0.25  , 0.2318, 0.2196, 0.2772])
     """
@@ -47,8 +61,22 @@ def expected_delay(
 ) -> Floats:
     """The stop-signal delay that a Kalman filter expects before each trial.
 
-    `delays` is in seconds, with NaN on go trials and the trials on its last axis.
+    Parameters
+    ----------
+    delays : array_like, shape (..., trials)
+        In seconds, with NaN on go trials. Each row is a sequence of its own.
+    delay_q, delay_r : float
+        The variance gained between trials, and that of an observed delay, in s².
+    delay_prior_mean, delay_prior_variance : float
+        The first trial's expectation in seconds, and its variance in s².
 
+    Returns
+    -------
+    ndarray, shape (..., trials)
+        In seconds.
+
+    Examples
+    --------
     >>> expected_delay([np.nan, np.nan, 0.2, np.nan]).round(4)
     array([0.35  , 0.35  , 0.35  , 0.2186])
     """
@@ -64,11 +92,20 @@ def expected_delay(
 
 
 def add_beliefs(trials: pd.DataFrame, **learner: object) -> pd.DataFrame:
-    """A copy of a trial table with `p_stop`, `spe`, `upe` and `expected_ssd`.
+    """Add the learner's beliefs and prediction errors to a trial table.
 
-    `trials` has `outcome`, and may have `participant_id`, `session`, `run`, `onset` and
-    `stop_signal_delay`. Without `onset`, its rows are taken to be in order of time. The keywords
-    are the keys of the `[learner]` settings.
+    Parameters
+    ----------
+    trials : DataFrame
+        A row for each trial, with `outcome`. It may have `participant_id`, `session`, `run`, and
+        `onset` and `stop_signal_delay` in seconds. Without `onset`, rows are in order of time.
+    **learner
+        Keys of `[learner]`.
+
+    Returns
+    -------
+    DataFrame
+        A copy with `p_stop`, `spe`, `upe`, and `expected_ssd` in seconds.
     """
     return beliefs.add_beliefs(checked_trials(trials), validated(LearnerSettings, learner))
 

@@ -14,13 +14,26 @@ from pstop.errors import InputError
 
 
 def robust_logistic(x: ArrayLike, y: ArrayLike, *, n_cpus: int | None = None) -> LogisticFit:
-    """Regress the 0/1 outcome `y` on each matrix in `x` (..., participants, predictors).
+    """Many robust logistic regressions at once, as by R's `glmrob` with the method Mqle.
 
-    The estimator is that of R's `robustbase::glmrob` with the method Mqle. The result's `coef`,
-    `se` and `z` are (..., 1 + predictors), intercept first. They are NaN where `converged` is
-    false, and `status` says why: 1 separation, 2 no convergence, 3 a predictor that is constant,
-    collinear or not finite.
+    Parameters
+    ----------
+    x : array_like, shape (..., participants, predictors)
+        Each matrix gets a regression of its own, with an intercept.
+    y : array_like, shape (participants,)
+        The outcome, 0 or 1.
+    n_cpus : int, optional
+        Cores to use. By default, all that are allocated.
 
+    Returns
+    -------
+    LogisticFit
+        `coef` (log odds per unit), `se` and `z` have the shape (..., 1 + predictors), intercept
+        first. They are NaN where `converged` is false, and `status` says why: 1 separation, 2 no
+        convergence, 3 a predictor that is constant, collinear or not finite.
+
+    Examples
+    --------
     >>> fit = robust_logistic([[0]] * 4 + [[1]] * 4, [0, 0, 0, 1, 0, 1, 1, 1])
     >>> fit.coef.round(3).tolist()
     [-1.099, 2.197]

@@ -42,11 +42,31 @@ def solve_policy(
     stop_error_cost: float = 0.4,
     attention_cost: float | None = None,
 ) -> Policy:
-    """The optimal Go/Wait policy or, given an `attention_cost`, the Go/Wait/Stop policy.
+    """The optimal stopping policy of Ma (2017).
 
-    `q_d` and `q_s` are the probabilities that one sample of the go cue or the stop signal is
-    right. Times are in steps, and costs are relative to one go error (Ma, 2017).
+    Parameters
+    ----------
+    q_d, q_s : float
+        The probabilities that one sample of the go cue, and of the stop signal, is right.
+    p_stop : float
+        The prior probability of a stop trial.
+    expected_ssd : float
+        The mean delay that the observer expects, in steps.
+    deadline : int
+        In steps.
+    time_cost, stop_error_cost : float
+        The costs of one step and of a response on a stop trial, relative to one go error.
+    attention_cost : float, optional
+        The cost of attending for one step. It adds the action Stop to Go and Wait.
 
+    Returns
+    -------
+    Policy
+        ``simulate(n_trials, ssd=None)`` gives go trials, or stop trials at that delay, with times
+        in steps. ``regions(step)`` gives the beliefs that end a trial.
+
+    Examples
+    --------
     >>> round(solve_policy(q_d=0.55).simulate(50_000)["response_time"].mean())
     35
     """
@@ -64,19 +84,57 @@ def solve_policy(
 
 
 def race_model(**keys: float) -> Race:
-    """The independent race, with keys of `[simulate.race]`. It simulates as a policy does."""
+    """The independent race between going and stopping.
+
+    Parameters
+    ----------
+    **keys
+        Keys of `[simulate.race]`, such as `ssrt`, with times in seconds.
+
+    Returns
+    -------
+    Race
+        ``simulate(n_trials, ssd=None)`` gives go trials, or stop trials at that delay, in seconds.
+    """
     return Race(validated(RaceSettings, keys))
 
 
 def policy_predictions(*, n_cpus: int | None = None, **keys: Any) -> dict[str, pd.DataFrame]:
-    """The tables of `pstop policy` by name, with keys of `[policy]`."""
+    """Simulate the predictions of Ma's thesis, as `pstop policy` does.
+
+    Parameters
+    ----------
+    n_cpus : int, optional
+        Cores to use. By default, all that are allocated.
+    **keys
+        Keys of `[policy]`, with a dict for each of its tables.
+
+    Returns
+    -------
+    dict of DataFrame
+        The command's tables, with times in steps. "predictions" holds the verdicts.
+    """
     from pstop.analyses.policy.step import simulate_predictions
 
     return simulate_predictions(validated(PolicySettings, keys), available_resources(n_cpus))
 
 
 def trial_schedule(*, seed: int = 0, **keys: float) -> pd.DataFrame:
-    """A random design, `run onset is_stop`, with the design keys of `[power]`."""
+    """A random order and timing of go and stop trials.
+
+    Parameters
+    ----------
+    seed : int
+        For the order and the jitter.
+    **keys
+        `runs`, `trials_per_run` and `stop_rate`; and in seconds `trial_duration`, `gap`, `jitter`,
+        `lead_in` and `lead_out`, as in `[power]`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each trial: `run`, `onset` in seconds, and `is_stop`.
+    """
     return schedule.trial_schedule(validated(ScheduleSettings, keys), rng=seeded(seed))
 
 
@@ -90,9 +148,29 @@ def simulate_participant(
     seed: int = 0,
     **keys: float,
 ) -> pd.DataFrame:
-    """One learner's `outcome response_time stop_signal_delay`, in seconds.
+    """One learning participant's responses to a sequence of trials.
 
-    `keys` are those of `[simulate.race]` or, for the policy, of `[simulate.observer]`.
+    Parameters
+    ----------
+    is_stop : array_like, shape (trials,)
+        True on stop trials.
+    run : array_like, shape (trials,), optional
+        Each trial's run. By default there is one.
+    model : {"race", "policy"}
+        The independent race, or the optimal policy.
+    delays : {"fixed", "staircase"}
+        The papers' six delays, or steps of 0.05 s.
+    learner : dict, optional
+        Keys of `[learner]`.
+    seed : int
+        For the delays and responses.
+    **keys
+        Keys of `[simulate.race]` or, for the policy, of `[simulate.observer]`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each trial: `outcome`, and `response_time` and `stop_signal_delay` in seconds.
     """
     responses = participants.simulate_participant(
         is_stop,
@@ -116,9 +194,29 @@ def design_power(
     n_cpus: int | None = None,
     **keys: Any,
 ) -> PowerAnalysis:
-    """What `pstop power` computes, with keys of `[power]` over those in `settings`.
+    """A design's efficiency and power, as `pstop power` computes them.
 
-    The result has the frames `contrasts` and `curves`, and with `search=True` the `orders`.
+    Parameters
+    ----------
+    events : str or Path, optional
+        A BIDS dataset or one events file, in place of a planned design.
+    task : str, optional
+        That dataset's task, where there are several.
+    noise_from : str or Path, optional
+        The output folder of a pilot, whose measured noise is used.
+    settings : Settings, optional
+        From `load_settings`, for the learner, the first level and `[power]`.
+    n_cpus : int, optional
+        Cores to use. By default, all that are allocated.
+    **keys
+        Keys of `[power]`, over those in `settings`. Times are in seconds, and effects and noise
+        in percent signal change.
+
+    Returns
+    -------
+    PowerAnalysis
+        The frames `contrasts` (with `efficiency` and `n_needed`), `curves` and `jitter`, and with
+        ``search=True`` the `orders`.
     """
     from pstop.analyses.power.step import analyse_power
 

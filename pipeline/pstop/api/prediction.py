@@ -52,15 +52,36 @@ def predict_outcome(
     n_cpus: int | None = None,
     **options: Any,
 ) -> PredictionResult:
-    """Predict a two-valued column of `participants` by nested cross-validation.
+    """Predict a two-valued outcome from maps, by nested cross-validation.
 
-    `maps` is {contrast: {participant_id: image or path}}; a voxel that is NaN or 0 is missing.
-    Maps of regions are pandas Series, and need no `mask`. `blocks` names a column, such as the
-    family, whose people stay in one fold.
-    `options` are the keys of [predict]: `categorical` and `model_based` say which contrasts are
-    used. Regions get anatomical labels in an MNI `space`, which is otherwise told from the maps.
-    CIFTI maps need no `mask`, and `surfaces` names their left and right midthickness in MNI space,
-    unless they lie where pstop wrote them.
+    Parameters
+    ----------
+    maps : dict
+        ``{contrast: {participant_id: map}}``. A map is a 3D or CIFTI image, a Series with a value
+        for each region, or the path of either. NaN and 0 mark missing values.
+    participants : DataFrame
+        A row for each `participant_id`, with the outcome and any covariates.
+    mask : 3D image or path
+        The voxels to search. CIFTI and regional maps need none.
+    outcome : str
+        The column to predict.
+    blocks : str, optional
+        A column, such as the family, whose people stay in one fold.
+    space : str, optional
+        "MNI" gives anatomical labels. By default they need a standard MNI grid or file name.
+    surfaces : two paths, optional
+        For CIFTI maps that pstop did not write, the left and right midthickness in MNI space.
+    n_cpus : int, optional
+        Cores to use. By default, all that are allocated.
+    **options
+        Keys of `[predict]`. `categorical` and `model_based` say which contrasts are used.
+
+    Returns
+    -------
+    PredictionResult
+        The frames `performance`, `comparisons`, `participants`, `importance`, `rois` and
+        `roi_values`; the maps `selection_frequency`, `z` and `clusters`, by contrast; and `notes`.
+        With ``half_split=True``, `half_split` has the same fields.
     """
     settings = validated(PredictSettings, {"outcome": outcome, **options})
     resources = available_resources(n_cpus)

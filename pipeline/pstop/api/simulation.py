@@ -21,10 +21,28 @@ def simulate_study(
     participants: Sequence[str] = (),
     n_cpus: int | None = None,
 ) -> pd.DataFrame:
-    """Write a study into a new folder, and return each participant's true contrast values.
+    """Write a BIDS study and its derivatives, with known effects.
 
-    With `source`, the events and confounds are that BIDS dataset's, and `participants` may
-    choose among its labels.
+    Parameters
+    ----------
+    bids_dir : str or Path
+        A new or empty folder.
+    config : str, Path, dict or sequence
+        Presets and TOML files, as for ``--config``, or a dict of settings tables.
+    source : str or Path, optional
+        A BIDS dataset on whose events and confounds the images are simulated.
+    task : str, optional
+        The source's task, where there are several.
+    participants : sequence of str
+        Only these labels of the source.
+    n_cpus : int, optional
+        Cores to use. By default, all that are allocated.
+
+    Returns
+    -------
+    DataFrame
+        The true `value` of each `contrast` for each participant and `effect`, in percent signal
+        change (for a slope, per unit of its modulator).
     """
     simulate.simulate_study(
         Path(bids_dir),

@@ -39,7 +39,18 @@ Config = Settings | Mapping[str, Any] | str | Path | Sequence[str | Path]
 
 
 def load_settings(sources: Sequence[str | Path] | Path = ()) -> Settings:
-    """The settings in these presets and TOML files; a later one overrides an earlier one."""
+    """Read and check settings.
+
+    Parameters
+    ----------
+    sources : str, Path or sequence of these
+        Presets' names and TOML files; a later one overrides an earlier one.
+
+    Returns
+    -------
+    Settings
+        A frozen object with an attribute for each table, and defaults filled in.
+    """
     if isinstance(sources, str | Path):
         sources = [sources]
     layers = [(path, _read_layer(path)) for path in map(_locate, sources)]
