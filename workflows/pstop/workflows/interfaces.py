@@ -133,7 +133,22 @@ class _TrialTableOutputs(TraitedSpec):  # type: ignore[misc]
 
 
 class TrialTable(VisitStep):
-    """Reads one participant's events, and adds the learner's beliefs."""
+    """Read one participant's events, and add the learner's beliefs.
+
+    The outputs are `trials`, a TSV file with a row for each trial and times in seconds, and
+    `summary`.
+
+    Parameters
+    ----------
+    events_files : list of paths
+        One for each run, in order.
+    config : list of str, optional
+        Presets and TOML files, by full path; a later one overrides an earlier one.
+    num_threads : int
+        Cores to use; 1 by default.
+    mem_gb : float
+        Memory to use, in GB; 4 by default.
+    """
 
     input_spec = _TrialTableInputs
     output_spec = _TrialTableOutputs
@@ -169,7 +184,26 @@ class _FirstLevelOutputs(TraitedSpec):  # type: ignore[misc]
 
 
 class FirstLevel(VisitStep):
-    """Fits one participant's GLMs. One whom a rule excludes gets a summary and no maps."""
+    """Fit one participant's GLMs.
+
+    The outputs `effect_maps` (in percent of the mean), `variance_maps` and `z_maps` have a file
+    for each contrast. There are also `mask` and `summary`; an excluded participant has no maps.
+
+    Parameters
+    ----------
+    trials : path
+        The output of `TrialTable`.
+    bold_files, mask_files, confounds_files : list of paths
+        Each run's series, brain mask and fMRIPrep confounds, in order.
+    repetition_time, start_time : float, optional
+        In seconds, unless a sidecar lies beside each image.
+    config : list of str, optional
+        Presets and TOML files, by full path; a later one overrides an earlier one.
+    num_threads : int
+        Cores to use; 1 by default.
+    mem_gb : float
+        Memory to use, in GB; 4 by default.
+    """
 
     input_spec = _FirstLevelInputs
     output_spec = _FirstLevelOutputs
@@ -237,7 +271,26 @@ class _GroupOutputs(TraitedSpec):  # type: ignore[misc]
 
 
 class GroupStep(_Step):
-    """A step for the whole group. Earlier steps whose files it is not given are run first."""
+    """A step for the whole group. Earlier steps whose files it is not given are run first.
+
+    Give an earlier step's output `files` under its name, as in `maps_files`. The outputs are
+    `files`, `tables` (TSV) and `maps`, and from `Report` also `report`.
+
+    Parameters
+    ----------
+    bids_dir, out_dir : path
+        The raw dataset, and the folder with the participants' results.
+    derivatives, participants, sessions, task, space, atlas, analysis : optional
+        As the command line's options.
+    participant_files : optional
+        Outputs of the participants' nodes, to wait for.
+    config : list of str, optional
+        Presets and TOML files, by full path; a later one overrides an earlier one.
+    num_threads : int
+        Cores to use; 1 by default.
+    mem_gb : float
+        Memory to use, in GB; 4 by default.
+    """
 
     input_spec = _GroupInputs
     output_spec = _GroupOutputs
@@ -312,43 +365,43 @@ class GroupStep(_Step):
 
 
 class Exclusions(GroupStep):
-    """Lists who and what is left out."""
+    """List who and what is left out. See `GroupStep`."""
 
     stage = stages.EXCLUSIONS
 
 
 class Behavior(GroupStep):
-    """Behavioural measures, models and group tests."""
+    """Compute behavioural measures, models and group tests. See `GroupStep`."""
 
     stage = stages.BEHAVIOR
 
 
 class Timing(GroupStep):
-    """Checks the onsets against the brain's response."""
+    """Check the onsets against the brain's response. See `GroupStep`."""
 
     stage = stages.TIMING
 
 
 class GroupMaps(GroupStep):
-    """Group maps, with their clusters."""
+    """Make the group maps, with their clusters. See `GroupStep`."""
 
     stage = stages.GROUP_MAPS
 
 
 class Rois(GroupStep):
-    """Values and tests in regions of interest."""
+    """Measure and test regions of interest. See `GroupStep`."""
 
     stage = stages.ROIS
 
 
 class Prediction(GroupStep):
-    """Outcome prediction."""
+    """Predict an outcome. See `GroupStep`."""
 
     stage = stages.PREDICTION
 
 
 class Report(GroupStep):
-    """The report, its figures and the quality pages."""
+    """Draw the report, its figures and the quality pages. See `GroupStep`."""
 
     stage = stages.REPORT
 
