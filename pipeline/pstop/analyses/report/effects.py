@@ -1,6 +1,6 @@
 """The effects that passed a correction, joined into findings that each count once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
@@ -16,7 +16,7 @@ from pstop.report.text import contrast_title, position
 from pstop.report.verdicts import is_headline
 from pstop.spaces.base import UNLABELLED, Indices
 
-Row = Mapping[Any, Any]
+Row = dict[Any, Any]
 
 # A contrast, and the one that it nearly repeats with the opposite sign.
 TWINS = {"pstopStopMinusGo": "upe", "spe": "pstop"}
