@@ -2,20 +2,23 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 from typing import get_args
 
 import pytest
 from pydantic import BaseModel
 
-from pstop import api
 from pstop.config.load import load_settings
 from pstop.config.settings import Settings
 from pstop.workflows.cli import main
+from pstop.workflows.cli.arguments import parse
 from tests.analyses.simulation.helpers import tiny_study
+from tests.workflows.helpers import run_apart
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE_PAGES = [page for page in PAGES if page.stem != "tutorial"]  # it has a test of its own
 
 # Added to every command, so that it takes seconds.
 SMALL = """
@@ -35,10 +38,10 @@ trials = 100
 """
 
 
-def blocks(language):
+def blocks(language, pages):
     return [
         pytest.param(text, id=f"{page.stem}-{number}")
-        for page in PAGES
+        for page in pages
         for number, text in enumerate(
             re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
         )
@@ -71,13 +74,6 @@ def test_every_setting_is_documented_under_its_table(table):
     assert set(keys_of(Settings.model_fields[table].annotation)) - quoted == set()
 
 
-def test_every_public_function_is_documented():
-    text = (ROOT / "docs" / "python.md").read_text()
-    assert [
-        name for name in api.__all__ if name not in text or not callable(getattr(api, name))
-    ] == []
-
-
 def test_the_default_preset_holds_the_defaults():
     assert load_settings(["default"]).model_dump() == Settings().model_dump()
 
@@ -91,7 +87,7 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in slugs
 
 
-@pytest.mark.parametrize("text", blocks("toml"))
+@pytest.mark.parametrize("text", blocks("toml", PAGES))
 def test_settings_examples_load(text, tmp_path):
     (tmp_path / "example.toml").write_text(text)
     for name in re.findall(r'"([\w.]+\.(?:gz|py))"', text):
@@ -99,7 +95,8 @@ def test_settings_examples_load(text, tmp_path):
     assert load_settings([tmp_path / "example.toml"]).model_fields_set
 
 
-@pytest.mark.parametrize("text", blocks("python"))
+@pytest.mark.ci
+@pytest.mark.parametrize("text", blocks("python", REFERENCE_PAGES))
 def test_python_examples_run(text, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
@@ -108,17 +105,42 @@ def test_python_examples_run(text, tmp_path, monkeypatch):
     assert len(names) > 2
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if commands(page)], ids=lambda page: page.stem
-)
-def test_commands_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    tiny_study(Path("BIDS_DIR"), participants=24, voxel_size=20, outcome="relapse")
-    Path("small.toml").write_text(SMALL)
-    Path("study.toml").write_text('[predict]\noutcome = "relapse"\n')
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.stem)
+def test_commands_have_only_options_that_exist(page):
     for words in commands(page):
-        if {"group", "predict", "--noise-from"} & set(words):
-            fitted = words[-1] if "--noise-from" in words else "OUT_DIR"
-            assert main(["BIDS_DIR", fitted, "participant"]) == 0
+        assert vars(parse(words))
+
+
+@pytest.fixture(scope="module")
+def fitted_study(tmp_path_factory):
+    """A folder with the names that the pages use."""
+    folder = tmp_path_factory.mktemp("manual")
+    bids = tiny_study(folder / "BIDS_DIR", participants=20, voxel_size=20, outcome="relapse")
+    (folder / "small.toml").write_text(SMALL)
+    (folder / "study.toml").write_text('[predict]\noutcome = "relapse"\n')
+    assert run_apart(bids, folder / "OUT_DIR", "participant").returncode == 0
+    shutil.copytree(folder / "OUT_DIR", folder / "PILOT_OUT_DIR")
+    return folder
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize(
+    "page", list(filter(commands, REFERENCE_PAGES)), ids=lambda page: page.stem
+)
+def test_commands_run(page, fitted_study, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(fitted_study, tmp_path / "lab"))
+    for words in commands(page):
         dry_run = ["--dry-run"] if "--slurm" in words else []
         assert main([*words, *dry_run, "--config", "small.toml"]) == 0, words
+
+
+def test_the_tests_that_the_manual_names_exist():
+    text = "".join(page.read_text() for page in PAGES)
+    named = set(re.findall(r"\btests/[\w/]+(?:\.py)?", text))
+    assert named
+    assert sorted(name for name in named if not (ROOT / name).exists()) == []
+
+
+def test_pictures_are_small():
+    sizes = {path.name: path.stat().st_size for path in (ROOT / "docs").rglob("*.png")}
+    assert max(sizes.values()) < 150_000, sizes

@@ -1,4 +1,4 @@
-"""The demo as a new user meets it: freshly installed, and away from the checkout."""
+"""The demo and the tutorial as a new user meets them: installed, and away from the checkout."""
 
 import subprocess
 import sys
@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from pstop.common.results import read_result
+from tests.docs.tutorial import assert_what_the_tutorial_says, follow_tutorial
 
 pytestmark = pytest.mark.slow
 
@@ -19,11 +20,13 @@ def call(*command, cwd):
     return done.stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_installed_demo_finds_its_planted_cluster(tmp_path, source):
+@pytest.fixture(scope="module", params=["wheel", "git"])
+def python(request, tmp_path_factory):
+    """That of a new environment, with pstop and the libraries that it declares."""
+    tmp_path = tmp_path_factory.mktemp(request.param)
     python = tmp_path / "venv" / "bin" / "python"
     call(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
-    if source == "wheel":
+    if request.param == "wheel":
         call(python, "-m", "pip", "wheel", "--no-deps", CHECKOUT, cwd=tmp_path)
         (requirement,) = tmp_path.glob("pstop-*.whl")
     elif (CHECKOUT / ".git").exists():
@@ -33,7 +36,19 @@ def test_the_installed_demo_finds_its_planted_cluster(tmp_path, source):
     call(python, "-m", "pip", "install", requirement, cwd=tmp_path)
     location = call(python, "-c", "import pstop.study as s; print(s.__file__)", cwd=tmp_path)
     assert Path(location.strip()).is_relative_to(tmp_path)
+    return python
 
+
+def test_the_installed_tutorial_runs_as_written(python, tmp_path):
+    follow_tutorial(
+        tmp_path,
+        run_pstop=lambda words: call(python.with_name("pstop"), *words, cwd=tmp_path),
+        run_python=lambda code: call(python, "-c", code, cwd=tmp_path),
+    )
+    assert_what_the_tutorial_says(tmp_path)
+
+
+def test_the_installed_demo_finds_its_planted_cluster(python, tmp_path):
     call(python.with_name("pstop"), "demo", "my results", "--n-cpus", "2", cwd=tmp_path)
     out = tmp_path / "my results"
     clusters = read_result(out / "group" / "clusters.tsv")
