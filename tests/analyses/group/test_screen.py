@@ -9,7 +9,7 @@ from pstop.analyses.group.maths.blocks import score_blocks
 from pstop.analyses.group.maths.design import build_design
 from pstop.analyses.group.maths.draws import BlockDraws, SignDraws
 from pstop.analyses.group.maths.projection import project
-from pstop.analyses.group.maths.screen import Batch, Bound, SignedSums
+from pstop.analyses.group.maths.screen import Batch, Bound, Screen, SignedSums
 from pstop.analyses.group.maths.statistic import height_of
 
 seeds = st.integers(0, 2**32 - 1)
@@ -30,16 +30,15 @@ def test_rounding_loses_no_place_that_only_just_reaches_the_bound(seed, n_people
     forms = (np.einsum("jkv,kdv->jdv", directions, exact) ** 2).sum(axis=0)
     forms += np.einsum("kv,kdv->dv", costs, exact**2)
     limits = forms[rng.integers(20, size=n_voxels), np.arange(n_voxels)]
-    sums = SignedSums(values, firsts)
-    places = sums.screen(Bound(directions, costs, limits[None] * (1 - 1e-5))).candidates(
-        Batch(signs)
-    )
+    bound = Bound(directions, costs, limits[None] * (1 - 1e-5))
+    places = Screen([part.astype("f4") for part in values], firsts, bound).candidates(Batch(signs))
     passes = np.zeros(forms.shape, bool)
     passes[places] = True
     assert passes[forms >= limits].all()
     assert passes.mean() <= (forms >= limits).mean() + 0.3
     scale = max(np.abs(part).sum(axis=1).max() for part in values)
-    np.testing.assert_allclose(sums.at(signs, places), exact[:, *places], atol=1e-6 * scale)
+    found = SignedSums(values, firsts).at(signs, places)
+    np.testing.assert_allclose(found, exact[:, *places], atol=1e-6 * scale)
 
 
 @quick

@@ -1,7 +1,6 @@
 """Many draws at once for a tile of voxels: a screen, then the statistic where it may pass."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,10 +49,10 @@ class SignDraws:
         self._squares = single(voxels.sums_of_squares().T[:, None])
         values, firsts = [], []
         for basis, rows in zip(voxels.bases, voxels.strata, strict=True):
-            values += [row * voxels.residuals[:, rows] for row in basis.swapaxes(0, 1)]
+            values += [single(row * voxels.residuals[:, rows]) for row in basis.swapaxes(0, 1)]
             firsts += [rows.start] * basis.shape[1]
         self._sums = SignedSums(values, firsts)
-        self._screen = self._sums.screen(_welch_bound(voxels, design, p)) if p < 1 else None
+        self._screen = Screen(values, firsts, _welch_bound(voxels, design, p)) if p < 1 else None
 
     def hits(self, batch: Batch) -> Hits:
         places, coordinates = _screened(self._sums, self._screen, batch, len(self._voxels.df))
@@ -103,7 +102,7 @@ class BlockDraws:
             )
             self._df = np.broadcast_to(df_without_nuisance(voxels.shares), len(values[0]))
         else:
-            values = list((voxels.whitener().mT @ scores.transpose(1, 2, 0)).swapaxes(0, 1))
+            values = list(single((voxels.whitener().mT @ scores.transpose(1, 2, 0)).swapaxes(0, 1)))
             self._n_blocks = voxels.n_blocks()
             self._df = np.maximum(self._n_blocks - self._rank, 1)
         self._sums = SignedSums(values, [0] * len(values))
@@ -122,18 +121,19 @@ class BlockDraws:
             wald, signs = hotelling(squares, self._n_blocks[voxels], self._rank), 1
         return Hits.among(places, signs * heights_of(wald, self._df[voxels], self._rank), self._p)
 
-    def _make_screen(self, values: list[NDArray[Any]]) -> Screen:
-        critical, sums = _critical_wald(self._rank, self._df.max(), self._p), self._sums
+    def _make_screen(self, values: list[Singles]) -> Screen:
+        critical = _critical_wald(self._rank, self._df.max(), self._p)
         if self._rank == 1:
             # A hit has (1 - critical curvature) estimate² + 2 critical estimate correction above
             # the critical value. Completing the square can only add to that.
             root = single(np.sqrt(np.maximum(1 - critical * self._curvature, 0.25)))[:, None]
             values = [root * values[0] + critical / root * values[1]]
-            sums, limits = SignedSums(values, [0]), np.full(len(self._df), critical)
+            limits = np.full(len(self._df), critical)
         else:
             limits = np.maximum(self._n_blocks, 1) * critical / (self._df + critical)
         costs = np.ones((len(values), len(limits)))
-        return sums.screen(Bound(np.zeros_like(costs)[None], costs, limits[None]))
+        bound = Bound(np.zeros_like(costs)[None], costs, limits[None])
+        return Screen(values, [0] * len(values), bound)
 
 
 def _screened(

@@ -116,6 +116,9 @@ def infer(sample: Sample, term: Term, search: Search, workers: Workers) -> Infer
     scheme = choose_scheme(sample.design, term, settings)
     if scheme == "labels":
         sample = replace(sample, min_coverage=1.0)
+    drawn = []
+    if settings.correction != "fdr":
+        drawn = _draw(sample, term, scheme, settings, search.floor_p, search.measure, workers)
     observed = sample.observe(term, workers)
     if np.isnan(observed.statistic).all():
         raise DesignError(
@@ -130,10 +133,8 @@ def infer(sample: Sample, term: Term, search: Search, workers: Workers) -> Infer
     found = Excursions.of_maps(observed.height[None], height_of(search.floor_p))
     scores = np.zeros(len(observed.height))
     scores[found.voxels] = search.measure(found)
-    arrangements = arrange(sample.design, term, scheme, settings.permutations, settings.seed)
-    nulls = _draw_nulls(
-        sample, term, arrangements, settings, search.floor_p, search.measure, scores, workers
-    )
+    arrangements = drawn[0][1]
+    nulls = tuple(Null.of(maxima, scores.max(), each) for maxima, each in drawn)
     null = nulls[0].maxima[:-1] if len(nulls) == 1 else _larger(*nulls)
     p = np.maximum(exceedance(scores, null), arrangements.smallest_p)
     survives = p <= settings.fwe
@@ -154,12 +155,12 @@ def region_nulls(
 ) -> tuple[Floats, list[Null]]:
     """From (regions, people): each region's |z|, and the largest in each of the study's draws."""
     sample, settings = Sample(design, values), settings.model_copy(update={"weighting": "none"})
-    scores = np.nan_to_num(np.abs(sample.observe(term, workers).height))
     scheme = choose_scheme(design, term, settings) if np.isfinite(values).all() else "signs"
-    arrangements = arrange(design, term, scheme, settings.permutations, settings.seed)
     floor_p = min(1.0, _EXPECTED_REGION_HITS / len(values))
-    nulls = _draw_nulls(sample, term, arrangements, settings, floor_p, _heights, scores, workers)
-    return scores * (scores > height_of(floor_p)), list(nulls)
+    drawn = _draw(sample, term, scheme, settings, floor_p, _heights, workers)
+    scores = np.nan_to_num(np.abs(sample.observe(term, workers).height))
+    nulls = [Null.of(maxima, scores.max(), each) for maxima, each in drawn]
+    return scores * (scores > height_of(floor_p)), nulls
 
 
 def _heights(found: Excursions) -> NDArray[Any]:
@@ -189,24 +190,21 @@ def needs_both_schemes(design: GroupDesign, term: Term, settings: GroupSettings)
     return bool(compares_groups and is_lopsided and is_default and design.blocks is None)
 
 
-def _draw_nulls(
+def _draw(
     sample: Sample,
     term: Term,
-    arrangements: Arrangements,
+    scheme: Scheme,
     settings: GroupSettings,
     floor_p: float,
     measure: Callable[[Excursions], NDArray[Any]],
-    scores: Floats,
     workers: Workers,
-) -> tuple[Null, ...]:
-    draws = [(sample, arrangements)]
+) -> list[tuple[Floats, Arrangements]]:
+    """The largest measure in each arrangement, for this scheme and any other that is needed."""
+    draws = [(sample, arrange(sample.design, term, scheme, settings.permutations, settings.seed))]
     if needs_both_schemes(sample.design, term, settings):
         swaps = arrange(sample.design, term, "labels", settings.permutations, settings.seed)
         draws.append((replace(sample, min_coverage=1.0), swaps))
-    return tuple(
-        Null.of(data.null_maxima(term, each, floor_p, measure, workers), scores.max(), each)
-        for data, each in draws
-    )
+    return [(data.null_maxima(term, each, floor_p, measure, workers), each) for data, each in draws]
 
 
 def _larger(flips: Null, swaps: Null) -> Floats:

@@ -6,7 +6,7 @@ many are in hand at once, so they cannot change a result, even by rounding.
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, Protocol
 
@@ -26,8 +26,8 @@ from pstop.analyses.group.maths.statistic import Observed, observe
 from pstop.common.arrays import Floats, Singles
 
 _TILE_COORDINATES = 8192  # voxels times coordinates
-_TILE_VALUES = 1_500_000
-_BATCH_DRAWS = 256
+_TILE_VALUES = 400_000  # larger arrays would leave the cache
+_BATCH_DRAWS = 512
 _BATCH_HITS = 1_000_000
 _BYTES_PER_HIT = 9
 
@@ -57,6 +57,8 @@ class Sample:
     values: Rows
     precisions: Callable[[slice, Term], NDArray[Any]] | None = None
     min_coverage: float = 0.0
+    # Draws leave each tile's observed statistic here, so that the maps are gone through once.
+    _observed: dict[tuple[Term, int], Observed] = field(default_factory=dict, init=False)
 
     def project(self, tile: slice, term: Term) -> Projection:
         weights = self._weights(tile, term)
@@ -65,6 +67,9 @@ class Sample:
     def score_blocks(self, tile: slice, term: Term) -> BlockScores:
         weights = self._weights(tile, term)
         return score_blocks(self.values[tile], self.design, term, weights, self.min_coverage)
+
+    def _prepare(self, tile: slice, term: Term) -> Projection | BlockScores:
+        return (self.project if self.design.blocks is None else self.score_blocks)(tile, term)
 
     def _weights(self, tile: slice, term: Term) -> NDArray[Any] | None:
         return None if self.precisions is None else self.precisions(tile, term)
@@ -77,9 +82,8 @@ class Sample:
 
     def observe(self, term: Term, workers: Workers) -> Observed:
         def observe_tile(tile: slice) -> Observed:
-            if self.design.blocks is None:
-                return observe(self.project(tile, term))
-            return self.score_blocks(tile, term).observe()
+            kept = self._observed.pop((term, tile.start), None)
+            return kept or _observe(self._prepare(tile, term))
 
         found = Observed.join(list(workers.pool.map(observe_tile, self.tiles(term))))
         tested = np.flatnonzero(np.isfinite(found.statistic))
@@ -133,11 +137,14 @@ class Sample:
         pool: Executor,
     ) -> Iterator[list[Hits]]:
         def draw_tile(tile: slice) -> list[Hits]:
+            voxels = self._prepare(tile, term)
+            if (term, tile.start) not in self._observed:
+                self._observed[term, tile.start] = _observe(voxels)
             kind = SignDraws if arrangements.scheme == "signs" else LabelDraws
             draws = (
-                kind(self.project(tile, term), self.design, p)
-                if self.design.blocks is None
-                else BlockDraws(self.score_blocks(tile, term), p)
+                kind(voxels, self.design, p)
+                if isinstance(voxels, Projection)
+                else BlockDraws(voxels, p)
             )
             return [draws.hits(batch) for batch in batches]
 
@@ -153,6 +160,10 @@ class Sample:
         batches = map(Batch, arrangements.batches(size))
         while chosen := list(islice(batches, max(1, int(spare_bytes / (size * per_draw))))):
             yield chosen
+
+
+def _observe(voxels: Projection | BlockScores) -> Observed:
+    return observe(voxels) if isinstance(voxels, Projection) else voxels.observe()
 
 
 def voxel_tiles(n_voxels: int, design: GroupDesign) -> list[slice]:

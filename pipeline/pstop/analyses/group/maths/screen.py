@@ -80,22 +80,20 @@ class SignedSums:
         _sum_at(self._values, self._firsts, self._ends, signs, *places, sums)
         return sums
 
-    def screen(self, bound: Bound) -> "Screen":
-        return Screen(self._parts, self._firsts, bound)
-
 
 class Screen:
     """Tests rounded sums against a bound that is widened by the most that rounding can do."""
 
-    def __init__(self, values: list[Singles], firsts: NDArray[np.intp], bound: Bound) -> None:
-        rounded, steps = zip(*map(_rounded, values, firsts % 4), strict=True)
+    def __init__(self, values: list[Singles], firsts: list[int], bound: Bound) -> None:
+        """`values` and `firsts` are those of `SignedSums`."""
+        rounded, steps = zip(*map(_rounded, values, [first % 4 for first in firsts]), strict=True)
         step = np.array(steps, np.float64)
         errors = step * np.array([part.shape[1] / 2 for part in values])[:, None]
         along = (np.abs(bound.directions) * errors).sum(axis=1)
         margin = np.sqrt((along**2).sum(axis=0) + (bound.costs * errors**2).sum(axis=0))
         limits = np.maximum(np.sqrt(bound.limits) - margin, 0) ** 2
         self._rounded = _in_strips(np.concatenate(rounded, axis=1).T)
-        self._firsts = firsts // 4
+        self._firsts = np.array(firsts) // 4
         self._ends = np.cumsum([0, *(part.shape[1] // 4 for part in rounded)])
         # A signed sum is -2 times (the sum of those who are flipped, less half of everyone's).
         halves = np.array([part.sum(axis=1, dtype=np.int32) for part in rounded]) / 2
@@ -133,7 +131,7 @@ def _rounded(values: Singles, lead: int) -> tuple[NDArray[np.int16], Singles]:
     largest = np.add.reduceat(np.abs(values), chunks, axis=1).max(axis=1)
     step = np.maximum(largest / _LARGEST_SUM, 1e-30)
     rounded = np.zeros((len(values), 4 * -(-(lead + n_people) // 4)), np.int16)
-    rounded[:, lead : lead + n_people] = np.rint(values / step[:, None])
+    np.rint(values / step[:, None], out=rounded[:, lead : lead + n_people], casting="unsafe")
     return rounded, step
 
 
