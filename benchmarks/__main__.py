@@ -1,55 +1,53 @@
-"""Run the benchmarks and print a Markdown table: `python -m benchmarks [AREA ...] [--large]`."""
+"""Run the benchmarks, and print each area's table: `python -m benchmarks [AREA ...] [--write]`."""
 
 import argparse
 import importlib
-import os
-import platform
+import sys
 import tempfile
+import time
+import traceback
 from pathlib import Path
 
-AREAS = sorted(
-    path.stem
-    for path in Path(__file__).parent.glob("*.py")
-    if "\ndef run(scratch" in path.read_text()
-)
-HEADINGS = ("Job", "pstop", "Peak memory", "Peer", "Peer's time", "Ratio", "Note")
+from benchmarks import harness
+
+AREAS = ("participant", "group", "behavior", "prediction", "workflow", "planning")
 
 
-def as_time(seconds):
-    if seconds is None:
-        return ""
-    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
-
-
-def as_row(result):
-    cells = (
-        result.job,
-        as_time(result.seconds),
-        f"{result.peak_mb:.0f} MB" if result.peak_mb else "",
-        result.peer or "",
-        as_time(result.peer_seconds),
-        f"{result.peer_seconds / result.seconds:.1f}" if result.peer_seconds else "",
-        result.note,
-    )
-    return f"| {' | '.join(cells)} |"
+def measure(cases):
+    """Prints each row as it comes."""
+    print(harness.as_table([]))
+    with tempfile.TemporaryDirectory() as scratch:
+        for result in cases(Path(scratch)):
+            print(harness.as_row(result), flush=True)
+            yield result
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("areas", nargs="*", metavar="AREA", help=f"of {', '.join(AREAS)}")
-    parser.add_argument("--large", action="store_true", help="add the cases that take minutes")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--write", action="store_true", help="put the tables in docs/benchmarks.md")
+    mode.add_argument("--tiny", action="store_true", help="only check that the page's cases run")
+    parser.add_argument("--large", action="store_true", help="also print cases that take minutes")
     arguments = parser.parse_args()
     if unknown := set(arguments.areas) - set(AREAS):
         parser.error(f"unknown areas {sorted(unknown)}; choose from {AREAS}")
-    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    harness.IS_TINY, failed = arguments.tiny, []
     for area in arguments.areas or AREAS:
-        module = importlib.import_module(f"benchmarks.{area}")
-        print(f"\n## {area}\n\n| {' | '.join(HEADINGS)} |\n{'|---' * len(HEADINGS)}|")
-        large = [module.run_large] if arguments.large and hasattr(module, "run_large") else []
-        for cases in [module.run, *large]:
-            with tempfile.TemporaryDirectory() as scratch:
-                for result in cases(Path(scratch)):
-                    print(as_row(result), flush=True)
+        print(f"\n## {area}\n")
+        start = time.perf_counter()
+        try:
+            module = importlib.import_module(f"benchmarks.{area}")
+            results = list(measure(module.run))
+            if arguments.write:
+                harness.write_table(area, results)
+            if arguments.large and hasattr(module, "run_large"):
+                list(measure(module.run_large))
+        except Exception:  # the other areas are still worth having
+            traceback.print_exc()
+            failed.append(area)
+        print(f"\nThis took {time.perf_counter() - start:.0f} s.")
+    sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import PSTOP, Measurement, time_call, time_command
+from benchmarks.harness import PSTOP, Measurement, sized, time_call, time_command
 from pstop.analyses.behavior.maths.mixed_models import fit_mixed_models
 from pstop.api import behavior, learning
 from tests.analyses.behavior.helpers import has_lmertest, real_trials, run_r, simulate, write_bids
@@ -23,39 +23,48 @@ go <- d[d$outcome == "go", ]; stops <- d[d$outcome %in% c("stop_success", "stop_
 linear <- function(f) system.time(summary(lmer(f, go)))[["elapsed"]]
 logistic <- function(f) system.time(summary(glmer(f, stops, binomial)))[["elapsed"]]
 warm_up <- linear(rt ~ 1 + (1 | id))
-out <- data.frame(go_rt = linear(rt ~ p_stop * group + (p_stop | id)))
-out$go_rt_delay <- linear(rt ~ (p_stop + expected_ssd) * group + (p_stop + expected_ssd | id))
-out$post_stop <- linear(rt ~ last * group + (last | id))
-out$previous_ssd <- linear(rt ~ previous_ssd * group + (previous_ssd | id))
-out$stop_error <- logistic(error ~ ssd * p_stop * group + (ssd + p_stop | id))
-out$stop_error_simple <- logistic(error ~ ssd + p_stop + (1 | id))
+out <- data.frame(row.names = 1)
 """
+_FORMULAS = {
+    "go_rt": "linear(rt ~ p_stop * group + (p_stop | id))",
+    "go_rt_delay": "linear(rt ~ (p_stop + expected_ssd) * group + (p_stop + expected_ssd | id))",
+    "post_stop": "linear(rt ~ last * group + (last | id))",
+    "previous_ssd": "linear(rt ~ previous_ssd * group + (previous_ssd | id))",
+    "stop_error": "logistic(error ~ ssd * p_stop * group + (ssd + p_stop | id))",
+    "stop_error_simple": "logistic(error ~ ssd + p_stop + (1 | id))",
+}
 
 
 def run(scratch):
-    yield from learners()
-    small = write_bids(scratch / "small", simulate(40, runs=6, length=48))
+    small = write_bids(scratch / "small", simulate(sized(40, 8), runs=6, length=48))
     yield Measurement(
-        "`behavior` level, 40 participants of 288 trials",
+        "`behavior`: 40 people, 288 trials each",
         *time_command(PSTOP, small, scratch / "small_out", "behavior", "--n-cpus", 2),
     )
-    yield from large_studies(scratch)
+    yield from large_studies(scratch, [(sized(1000, 12), 128)])
+    if UCLA.is_dir():
+        yield from mixed_models(["go_rt", "stop_error_simple"])
+
+
+def run_large(scratch):
+    yield from learners()
+    yield from large_studies(scratch, [(3000, 128), (12_000, 128), (1, 199_000)])
     if UCLA.is_dir():
         yield whole_level(scratch)
-        yield from mixed_models()
+        yield from mixed_models(list(_FORMULAS))
     for n_people in (30, 1000):
         yield from notebook(n_people)
 
 
-def large_studies(scratch):
+def large_studies(scratch, sizes):
     def last_trial(stops):
         return 0.25 + 0.1 * np.roll(stops, 1)
 
-    for n_people, length in ((1000, 128), (3000, 128), (12_000, 128), (1, 199_000)):
+    for n_people, length in sizes:
         trials = simulate(n_people, runs=1, length=length, learner=last_trial)
         bids = write_bids(scratch / f"large_{n_people}", trials)
         yield Measurement(
-            f"`behavior` level, {n_people:,} x {length:,} trials",
+            f"`behavior`: {n_people:,} people, {length:,} trials each",
             *time_command(PSTOP, bids, scratch / f"out_{n_people}", "behavior", "--n-cpus", 2),
         )
 
@@ -87,21 +96,18 @@ def whole_level(scratch):
     return Measurement("`behavior` level, ds000030 in four groups", *time_command(*command))
 
 
-def mixed_models():
+def mixed_models(names):
     trials = real_trials(UCLA)
     marks = []  # progress is reported before each model, and after the last
     result = fit_mixed_models(
         trials, sorted(trials["group"].unique()), lambda *_: marks.append(time.perf_counter())
     )
-    peer = run_r(LME4, trials).iloc[0] if has_lmertest() else {}
-    for model, seconds in zip(result.fits["model"], np.diff(marks), strict=True):
-        yield Measurement(
-            f"Mixed model `{model}`, ds000030",
-            float(seconds),
-            peer="lme4" if model in peer else None,
-            peer_seconds=peer.get(model),
-            note="pstop's time includes the likelihood-ratio refits; lme4's is one fit",
-        )
+    script = LME4 + "\n".join(f"out${name} <- {_FORMULAS[name]}" for name in names)
+    peer = run_r(script, trials).iloc[0] if has_lmertest() else {}
+    seconds = dict(zip(result.fits["model"], np.diff(marks).tolist(), strict=True))
+    for name in names:
+        job = f"The mixed model `{name}`, ds000030 in four groups"
+        yield Measurement(job, seconds[name], peer="lme4", peer_seconds=peer.get(name))
 
 
 def notebook(n_people):

@@ -7,8 +7,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.harness import PSTOP, Measurement, time_command
-from benchmarks.participant import time_afresh
+from benchmarks.harness import PSTOP, Measurement, best_afresh, sized, time_command
 from pstop.analyses.simulation import grayordinates
 from pstop.analyses.simulation.step import simulate_study
 from pstop.common.resources import Resources
@@ -20,11 +19,12 @@ CASE = {
     "participants": 1, "groups": [], "space": "fsLR", "voxel_size": 2, "volumes": 440,
     "repetition_time": 0.8, "schedule": {"runs": 2, "trials_per_run": 180},
 }  # fmt: skip
+_TINY = {"volumes": None, "repetition_time": 2, "schedule": {"runs": 1, "trials_per_run": 96}}
 
 
 def run(scratch):
-    bids, out = make_participant(scratch / "bids"), scratch / "out"
-    seconds, peak = min(time_afresh(out, PSTOP, bids, out, "participant") for _ in range(3))
+    bids, out = make_study(scratch / "bids", **sized({}, _TINY)), scratch / "out"
+    seconds, peak = best_afresh(out, PSTOP, bids, out, "participant")
     job = "`participant`: CIFTI, two runs of 91,282 by 440"
     if not shutil.which("wb_command"):
         yield Measurement(job, seconds, peak)
@@ -34,7 +34,7 @@ def run(scratch):
     yield Measurement(job, seconds, peak, peer, smoothing + fitting, note)
 
 
-def make_participant(bids):
+def make_study(bids, **changes):
     """The simulator has no brain stem, so a block of voxels makes up fMRIPrep's number."""
     layout = grayordinates.make_layout(2)
     block = np.indices((30, 15, 15)).reshape(3, -1)[::-1].T + np.array([38, 45, 0])
@@ -44,7 +44,7 @@ def make_participant(bids):
     whole = Layout((*layout.structures, stem), layout.grid)
     assert len(whole) == N_GRAYORDINATES
     with patch.object(grayordinates, "make_layout", return_value=whole):
-        simulate_study(bids, Settings.model_validate({"simulate": CASE}), Resources(2))
+        simulate_study(bids, Settings.model_validate({"simulate": CASE | changes}), Resources(2))
     return bids
 
 

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from benchmarks.harness import PSTOP, Measurement, time_call, time_command
+from benchmarks import regions
+from benchmarks.cohorts import enlarge
+from benchmarks.harness import PSTOP, Measurement, sized, stage_times, time_call, time_command
 from pstop.analyses.group.summary import GroupSummary
 from pstop.api import group_inference, simulate_study
 from pstop.config.settings import Settings
@@ -68,67 +70,75 @@ def nilearn_seconds_per_draw(volumes, people, few, many, **options):
             )  # fmt: skip
         return time.perf_counter() - start
 
-    seconds(CORES)  # starts the workers
+    if not options.get("tfce"):  # which comes later, and finds the workers started
+        seconds(CORES)
     return (seconds(many) - seconds(few)) / (many - few)
 
 
 def run(scratch):
-    people = people_table(96)
-    volumes = [noise_map(seed) for seed in range(96)]
-    images = [nib.Nifti1Image(volume, GRID.affine) for volume in volumes]
-    maps = dict(zip(people["participant_id"], images, strict=True))
-
-    def seconds(draws, maps=maps, mask=MASK, **settings):
-        def call(draws):
-            options = {"group": "group", "covariates": ["age"], "term": "group", "n_cpus": CORES}
-            group_inference(maps, people, mask=mask, permutations=draws, **options, **settings)
-
-        return time_call(lambda: call(draws), repeats=1)
-
-    small = {person: image.slicer[::4, ::4, ::4] for person, image in list(maps.items())[22:46]}
-    small_mask = MASK.slicer[::4, ::4, ::4]
-    seconds(20, small, small_mask, correction="tfce")  # compiles
-    seconds(20, small, small_mask)
-    job = "group_inference, 96 maps at 2 mm"
-    per_draw = nilearn_seconds_per_draw(volumes, people, 10, 110, threshold=0.001)
-    note = "pstop's whole call; nilearn's time per draw, times the draws"
-    yield Measurement(
-        f"{job}: cluster size, 5,000 draws", seconds(5000), None, "nilearn", 5000 * per_draw, note
-    )
-    yield Measurement(
-        f"{job}: TFCE, 500 draws", seconds(500, correction="tfce"), None, "nilearn",
-        500 * nilearn_seconds_per_draw(volumes, people, 2, 8, tfce=True), note,
-    )  # fmt: skip
-    yield Measurement(f"{job}: voxelwise FWE, 5,000 draws", seconds(5000, correction="voxel_fwe"))
-    yield Measurement(f"{job}: Monte Carlo, 1,000 draws", seconds(1000, correction="monte_carlo"))
-    variances = dict.fromkeys(maps, nib.Nifti1Image(np.float32(0.005 * BRAIN), GRID.affine))
-    yield Measurement(f"{job}: weighted, 5,000 draws", seconds(5000, variance_maps=variances))
-    yield Measurement(
-        "group_inference, 24 maps at 8 mm: 5,000 draws", seconds(5000, small, small_mask)
-    )
+    seconds, people, volumes = _timed_inference()
+    job = "`group_inference`, 96 maps at 2 mm"
+    cluster_draw = nilearn_seconds_per_draw(volumes, people, 10, sized(110, 12), threshold=0.001)
+    tfce_draw = nilearn_seconds_per_draw(volumes, people, 2, sized(8, 3), tfce=True)
+    for name, correction, peer_draw, draws in (
+        ("cluster size", "cluster_size", cluster_draw, sized(5000, 100)),
+        ("TFCE", "tfce", tfce_draw, sized(500, 40)),
+    ):
+        few, whole = (seconds(number, correction=correction) for number in (20, draws))
+        own_draw = (whole - few) / (draws - 20)
+        note = f"a further draw takes {own_draw * 1000:.2g} ms: {peer_draw / own_draw:.0f} times"
+        label = f"{job}: {name}, {draws:,} draws"
+        yield Measurement(label, whole, None, "nilearn", draws * peer_draw, note)
+    yield _whole_level(scratch, cluster_draw)
+    yield from regions.run(scratch)
 
 
 def run_large(scratch):
-    yield from _whole_level(scratch)
+    seconds, people, _ = _timed_inference()
+    job, variance = "`group_inference`, 96 maps at 2 mm", np.float32(0.005 * BRAIN)
+    variances = dict.fromkeys(people["participant_id"], nib.Nifti1Image(variance, GRID.affine))
+    yield Measurement(f"{job}: voxelwise FWE, 5,000 draws", seconds(5000, correction="voxel_fwe"))
+    yield Measurement(f"{job}: Monte Carlo, 1,000 draws", seconds(1000, correction="monte_carlo"))
+    yield Measurement(f"{job}: weighted, 5,000 draws", seconds(5000, variance_maps=variances))
     yield from _many_participants(scratch)
 
 
-def _whole_level(scratch, n=96):
+def _timed_inference():
+    """A function from draws and settings to seconds, with its kernels compiled, and its data."""
+    people = people_table(sized(96, 24))
+    volumes = [noise_map(seed) for seed in range(len(people))]
+    images = [nib.Nifti1Image(volume, GRID.affine) for volume in volumes]
+    maps = dict(zip(people["participant_id"], images, strict=True))
+    options = {"group": "group", "covariates": ["age"], "term": "group", "n_cpus": CORES}
+
+    def seconds(draws, maps=maps, mask=MASK, **settings):
+        keys = {"mask": mask, "permutations": draws, **options, **settings}
+        return time_call(lambda: group_inference(maps, people, **keys), repeats=1)
+
+    small = {person: image.slicer[::4, ::4, ::4] for person, image in maps.items()}
+    for correction in ("cluster_size", "tfce"):
+        seconds(20, small, MASK.slicer[::4, ::4, ::4], correction=correction)
+    return seconds, people, volumes
+
+
+def _whole_level(scratch, nilearn_draw):
     bids, out, config = scratch / "bids", scratch / "out", scratch / "group.toml"
-    study = {"participants": n, "voxel_size": 2, "schedule": {"runs": 1, "trials_per_run": 144}}
-    simulate_study(bids, Settings.model_validate({"simulate": study | {"dtype": "int16"}}))
-    config.write_text('[group]\ncovariates = ["age"]\n')
+    study = {"participants": 4, "voxel_size": sized(2, 12)}
+    study |= {"schedule": {"runs": 1, "trials_per_run": 144}}
+    simulate_study(bids, Settings.model_validate({"simulate": study}))
+    config.write_text("")
     options = "--config", config, "--n-cpus", CORES
     time_command(PSTOP, bids, out, "participant", *options)
+    enlarge(bids, out, config, 96)
+    config.write_text('[group]\ncolumn = "group"\ncovariates = ["age"]\nblocks = ""\n')
     seconds, peak = time_command(PSTOP, bids, out, "group", *options)
     summary = GroupSummary.read(out / "group/group_summary.json")
-    volumes = [noise_map(seed) for seed in range(n)]
-    per_draw = nilearn_seconds_per_draw(volumes, people_table(n), 10, 110, threshold=0.001)
+    assert {test.n for test in summary.tests} == {96}
     draws = sum(test.draws for test in summary.tests)
-    yield Measurement(
-        f"group level, {n} participants at 2 mm: {len(summary.tests)} tests, ROIs and report",
-        seconds, peak, "nilearn", per_draw * draws * summary.n_voxels / BRAIN.sum(),
-        "nilearn's draws alone, from its time per draw and voxel",
+    return Measurement(
+        f"`group`: 96 people at 2 mm, {len(summary.tests)} tests, behaviour, ROIs and report",
+        seconds, peak, "nilearn's draws alone",
+        nilearn_draw * draws * summary.n_voxels / BRAIN.sum(), stage_times(out, seconds),
     )  # fmt: skip
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import pandas as pd
 from isal import igzip
 
-from benchmarks.harness import PSTOP, Measurement, time_call, time_command
+from benchmarks import grayordinates
+from benchmarks.harness import PSTOP, Measurement, best_afresh, sized, time_call, time_command
 from pstop import api
 from pstop.analyses.first_level.maths.contrasts import BUILT_IN
 from pstop.analyses.simulation.step import simulate_study
@@ -17,14 +18,21 @@ from pstop.common.resources import Resources
 from pstop.config.settings import Settings
 from pstop.spaces.volume.nifti import stream_volumes
 
+_NIPYPE = """
+import sys
+from pstop.workflows.pipelines import init_participant_wf
+workflow = init_participant_wf(sys.argv[1], sys.argv[2], "01")
+workflow.base_dir = sys.argv[2] + "_work"
+workflow.run("Linear")
+"""
 ONE_RUN = {"schedule": {"runs": 1, "trials_per_run": 200}, "volumes": 184}
 CASES = {
     "2 mm, 184 volumes, float32": {"voxel_size": 2, "dtype": "float32", **ONE_RUN},
-    "2 mm, 184 volumes, int16": {"voxel_size": 2, "dtype": "int16", **ONE_RUN},
     "4 mm, 184 volumes, float32": {"voxel_size": 4, "dtype": "float32", **ONE_RUN},
-    "4 mm, six short runs, int16": {"voxel_size": 4, "dtype": "int16"},
 }
 LARGE_CASES = {
+    "2 mm, 184 volumes, int16": {"voxel_size": 2, "dtype": "int16", **ONE_RUN},
+    "4 mm, six short runs, int16": {"voxel_size": 4, "dtype": "int16"},
     "2 mm, six short runs, float32": {"voxel_size": 2, "dtype": "float32"},
     "2 mm, 1,200 volumes, int16": {
         "voxel_size": 2, "dtype": "int16", "volumes": 1200, "repetition_time": 0.72,
@@ -35,7 +43,8 @@ LARGE_CASES = {
 
 def run(scratch):
     for name, case in CASES.items():
-        yield from measure(name, case, scratch / "case")
+        yield from measure(name, case | sized({}, {"voxel_size": 16}), scratch / "case")
+    yield from grayordinates.run(scratch)
 
 
 def run_large(scratch):
@@ -46,11 +55,11 @@ def run_large(scratch):
 def measure(name, case, folder):
     func = make_participant(folder / "bids", case)
     images = sorted(func.glob("*_bold.nii.gz"))
-    inflating = time_call(lambda: [sum(1 for _ in stream_volumes(path)) for path in images], 2)
+    inflating = time_call(lambda: [sum(1 for _ in stream_volumes(path)) for path in images], 1)
     size = sum(path.stat().st_size for path in images) / 1e6
     note = f"{size:.0f} MB; decompression alone {inflating:.2f} s"
     command = (PSTOP, folder / "bids", folder / "out", "participant")
-    seconds, peak = min(time_afresh(folder / "out", *command) for _ in range(3))
+    seconds, peak = best_afresh(folder / "out", *command)
     (outputs,) = (folder / "out").glob("sub-*/")
 
     script = Path(__file__).with_name("nilearn_participant.py")
@@ -60,11 +69,14 @@ def measure(name, case, folder):
     else:
         theirs, their_peak = time_command(sys.executable, script, func, outputs, folder / "nilearn")
         yield Measurement(job, seconds, peak, f"nilearn, {their_peak:.0f} MB", theirs, note)
-    if shutil.which("3dDeconvolve") and name in CASES:  # it needs many minutes for a large case
+    if shutil.which("3dDeconvolve") and name.startswith("4 mm"):  # it needs minutes at 2 mm
         yield Measurement(job, seconds, peak, "AFNI, OLS", time_afni(images, outputs, folder))
     yield Measurement(f"`api.fit_first_level`: {name}", time_api(case, func, images, outputs))
+    if name in CASES:
+        alone = (sys.executable, "-c", _NIPYPE, folder / "bids", folder / "flow")
+        yield Measurement(f"`init_participant_wf`, Linear: {name}", *time_command(*alone))
     if size > 1000:
-        capped = time_afresh(folder / "out", *command, "--mem-gb", 0.8)
+        capped = best_afresh(folder / "out", *command, "--mem-gb", 0.8)
         yield Measurement(f"`participant --mem-gb 0.8`: {name}", *capped)
     shutil.rmtree(folder)
 
@@ -80,11 +92,6 @@ def make_participant(bids_dir, case):
         path.with_suffix(".new").replace(path)
     os.sync()
     return func
-
-
-def time_afresh(out_dir, *command):
-    shutil.rmtree(out_dir, ignore_errors=True)
-    return time_command(*command)
 
 
 def time_api(case, func, images, outputs):

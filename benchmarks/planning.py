@@ -1,14 +1,23 @@
-"""The stopping models, simulated participants and power."""
+"""Simulated studies, the stopping models and power."""
 
 from benchmarks.harness import PSTOP, Measurement, time_call, time_command
 from pstop.api import planning as api
 
 
 def run(scratch):
+    for job, arguments in (
+        ("`pstop simulate`: 24 people, six runs, 4 mm", ["simulate", scratch / "study"]),
+        ("`pstop policy`", ["policy", scratch / "policy"]),
+        ("`pstop power OUT_DIR`", ["power", scratch / "power"]),
+        ("`pstop power OUT_DIR --search`", ["power", scratch / "power", "--search"]),
+    ):
+        yield Measurement(job, *time_command(PSTOP, *arguments, "--n-cpus", 2))
+
+
+def run_large(scratch):
     yield from _models()
     yield from _participants()
     yield from _power_functions()
-    yield from _commands(scratch)
 
 
 def _models():
@@ -52,15 +61,3 @@ def _power_functions():
     large = {"runs": 8, "trials_per_run": 180, "jitter": 1, "repetition_time": 0.8}
     seconds = time_call(lambda: api.design_power(**large), 1)
     yield Measurement("design_power: 1,440 trials, TR 0.8 s", seconds)
-
-
-def _commands(scratch):
-    planned = scratch / "power"
-    for job, arguments, note in (
-        ("pstop policy", ["policy", scratch / "policy"], "goal 30 s"),
-        ("pstop power", ["power"], "goal 10 s"),
-        ("pstop power OUT_DIR", ["power", planned], "goal 10 s"),
-        ("pstop power OUT_DIR --search", ["power", planned, "--search"], "goal 10 s"),
-        ("pstop power --events, 6 runs", ["power", "--events", planned / "events"], "goal 10 s"),
-    ):
-        yield Measurement(job, *time_command(PSTOP, *arguments, "--n-cpus", 2), note=note)
