@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pstop.analyses.first_level.cost import estimate_cost, expected_elements
+from pstop.analyses.group.cost import estimate_group_cost
 from pstop.config.load import presets
 from pstop.config.slurm import SlurmSettings
 from pstop.errors import InputError
@@ -19,10 +20,9 @@ from pstop.workflows.engine.state import StudyState
 
 _STARTUP_MINUTES = 10  # imports from a busy file server, and numba's first compilation
 _SLOWDOWN = 10  # of a crowded node against an idle one; an unused minute costs nothing
+_GROUP_SLOWDOWN = 5  # it has several cores, and long requests wait longer in the queue
 _MEMORY_MARGIN = 1.5
-_GROUP_BASE_GB = 2.0
 _GROUP_MAX_GB = 16.0  # past this, the group level works through the maps in blocks
-_GROUP_SECONDS_PER_VALUE = 2e-10  # for one participant, voxel and permutation
 _PREDICTION_SECONDS_PER_VALUE = 2e-4  # for one participant and voxel
 
 
@@ -60,16 +60,18 @@ def participant_job_size(batches: Sequence[Sequence[Visit]], slurm: SlurmSetting
 
 def group_job_size(study_state: StudyState, levels: Sequence[str]) -> JobSize:
     settings = study_state.study.settings
-    values = len(study_state.visits) * _n_voxels(study_state)
-    draws = settings.group.permutations * len(settings.group_contrasts)
-    seconds = 300 + len(study_state.visits) + values * draws * _GROUP_SECONDS_PER_VALUE
+    n_elements = _n_voxels(study_state)
+    cost = estimate_group_cost(study_state.study, study_state.visits, n_elements)
+    seconds, values = cost.seconds, len(study_state.visits) * n_elements
     if "predict" in levels:
         rounds = 1 + settings.predict.permutations
         seconds += rounds * values * _PREDICTION_SECONDS_PER_VALUE
-    mem_gb = min(_GROUP_BASE_GB + _MEMORY_MARGIN * 16 * values / 1e9, _GROUP_MAX_GB)
+    wanted = max(_MEMORY_MARGIN * cost.least_gb, min(_MEMORY_MARGIN * cost.ample_gb, _GROUP_MAX_GB))
     slurm = settings.slurm
     return JobSize(
-        slurm.group_cpus, slurm.group_mem_gb or mem_gb, slurm.group_minutes or _minutes(seconds)
+        slurm.group_cpus,
+        slurm.group_mem_gb or 0.5 + wanted,
+        slurm.group_minutes or _minutes(seconds, _GROUP_SLOWDOWN),
     )
 
 
@@ -136,8 +138,8 @@ def _script(
     return "\n".join(["#!/bin/bash", *header, "", *slurm.setup, "set -e", *body, ""])
 
 
-def _minutes(seconds: float) -> int:
-    return _STARTUP_MINUTES + math.ceil(_SLOWDOWN * seconds / 60)
+def _minutes(seconds: float, slowdown: float = _SLOWDOWN) -> int:
+    return _STARTUP_MINUTES + math.ceil(slowdown * seconds / 60)
 
 
 def _n_voxels(study_state: StudyState) -> float:
