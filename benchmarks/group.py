@@ -78,7 +78,7 @@ def nilearn_seconds_per_draw(volumes, people, few, many, **options):
 def run(scratch):
     seconds, people, volumes = _timed_inference()
     job = "`group_inference`, 96 maps at 2 mm"
-    cluster_draw = nilearn_seconds_per_draw(volumes, people, 10, sized(110, 12), threshold=0.001)
+    cluster_draw = nilearn_seconds_per_draw(volumes, people, 10, sized(110, 30), threshold=0.001)
     tfce_draw = nilearn_seconds_per_draw(volumes, people, 2, sized(8, 3), tfce=True)
     for name, correction, peer_draw, draws in (
         ("cluster size", "cluster_size", cluster_draw, sized(5000, 100)),

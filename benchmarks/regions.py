@@ -26,8 +26,8 @@ def make_study(root, n_people):
     band = signal.butter(2, (0.01, 0.1), "bandpass", fs=1 / 0.8, output="sos")
     sidecar = {"RepetitionTime": 0.8, "StartTime": 0, "SoftwareFilters": {"Bandpass filter": _BAND}}
     schedule = {"runs": 1, "trials_per_run": 216}
-    study = {"participants": n_people, "voxel_size": 40, "schedule": schedule}
-    api.simulate_study(root / "bids", config={"simulate": study})
+    study = {"participants": n_people, "voxel_size": 40, "repetition_time": 0.8}
+    api.simulate_study(root / "bids", config={"simulate": study | {"schedule": schedule}})
     for events in sorted(root.glob("bids/sub-*/func/*_events.tsv")):
         stem = events.name.replace("events.tsv", "space-MNI152NLin6Asym_seg-A_stat-mean")
         path = root / "xcp_d" / events.parts[-3] / "func" / f"{stem}_timeseries.tsv"

@@ -11,7 +11,7 @@ from pstop.errors import InputError
 from pstop.study.participants import read_people
 from pstop.study.study import Study, Visit
 
-# Seconds of one unhurried core. `python -m benchmarks.requests` sets them beside measured runs.
+# Seconds of one unhurried core. `python -m benchmarks.job_sizes` sets them beside measured runs.
 _FIXED = 25  # imports and figures
 _PER_VISIT = 0.1  # records, tables and the quality page
 _PER_TRIAL = 1e-4

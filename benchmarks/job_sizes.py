@@ -1,4 +1,4 @@
-"""The estimates behind Slurm's requests, beside measured runs: `python -m benchmarks.requests`."""
+"""The estimates behind Slurm's requests, beside measured runs: `python -m benchmarks.job_sizes`."""
 
 import tempfile
 from pathlib import Path
