@@ -13,7 +13,7 @@ _BAND = {"High-pass cutoff (Hz)": 0.01, "Low-pass cutoff (Hz)": 0.1, "Filter ord
 
 
 def run(scratch):
-    n_people = sized(100, 6)
+    n_people = sized(40, 6)
     bids, derived = make_study(scratch / "regions", n_people)
     command = PSTOP, bids, scratch / "regions/out"
     for level in ("participant", "group"):

@@ -10,6 +10,8 @@ from pstop.study.study import Visit
 _BRAIN_SHARE = 0.3  # of the voxels in a template's box; adult masks hold about 0.22
 _INTERPRETER_BYTES = 200e6
 _BYTES_PER_SECOND = 120e6  # of inflated image, on one unhurried core
+_DESIGN_SECONDS = 0.7  # whatever the number of elements
+_KERNEL_SECONDS = 1.2e-5  # for each grayordinate, to find its neighbours along the cortex
 _KERNEL_BYTES = 1500  # for each grayordinate, whose series is never held whole
 _CIFTI_BYTES = 300  # for each grayordinate: every map lists them again, and the meshes are kept
 _N_MAPS = 39 + 17  # the time courses take the room of 17 maps
@@ -31,8 +33,9 @@ def estimate_cost(visit: Visit) -> Cost:
     n_voxels = max((expected_elements(series.space) for series in runs), default=0)
     is_cifti = any(series.read_elements for series in runs)
     held = (_KERNEL_BYTES if is_cifti else 4 * n_volumes) * n_voxels
+    setting_up = _DESIGN_SECONDS + (_KERNEL_SECONDS * n_voxels if is_cifti else 0)
     return Cost(
-        seconds=0.2 + 4 * box * n_volumes / _BYTES_PER_SECOND,
+        seconds=setting_up + 4 * box * n_volumes / _BYTES_PER_SECOND,
         mem_gb=(held + working_bytes(n_volumes, n_voxels, 1)) / 1e9,
         disk_gb=(4 * _N_MAPS + (_CIFTI_BYTES if is_cifti else 0)) * n_voxels / 1e9,
     )
