@@ -38,7 +38,7 @@ def assert_what_the_tutorial_says(folder):
     for analysis in (results, results / "analyses" / "motion"):
         clusters = read_result(analysis / "group" / "clusters.tsv").query("p_study <= 0.05")
         assert clusters[["contrast", "term", "sign"]].to_numpy().tolist() == [["upe", "group", 1]]
-        assert (clusters[["x", "y", "z"]] - (-3, 14, 40)).abs().max(axis=None) < 15
+        assert (clusters[["x", "y", "z"]] - [-3, 14, 40]).abs().max(axis=None) < 15
         assert "simulated" in (analysis / "report.html").read_text().lower()
     slopes = read_result(results / "group" / "behavior_models.tsv").query("term == 'p_stop'")
     assert slopes.set_index("model").loc["go_rt", "lower"] > 0
