@@ -15,7 +15,8 @@ SHAPE_SECONDS = 40
 def spm(seconds: Floats) -> Floats:
     """SPM's double gamma."""
     t = np.maximum(seconds, 0)
-    return np.exp(-t) * (t**5 / math.factorial(5) - t**15 / math.factorial(15) / 6) * (t < 32)
+    gammas = np.exp(-t) * (t**5 / math.factorial(5) - t**15 / math.factorial(15) / 6)
+    return np.where(t < 32, gammas, 0)
 
 
 def glover(seconds: Floats) -> Floats:

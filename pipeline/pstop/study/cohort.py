@@ -17,7 +17,7 @@ from pstop.spaces.kinds import space_of
 from pstop.study.by_hand import stated_exclusions
 from pstop.study.job import Job
 from pstop.study.participants import computed_covariates, read_people
-from pstop.study.people import People, as_text, choose_people
+from pstop.study.people import People, choose_people
 from pstop.study.statmaps import read_statmaps
 from pstop.study.study import Study, Visit
 from pstop.study.summaries import Exclusion, FitSummary
@@ -171,8 +171,6 @@ def _assemble(
 ) -> Cohort:
     members = _included_visits(study, visits, uses_fits, log)
     people = people_among(study, listed, members)
-    groups = as_text(listed[people.column]).dropna().unique() if people.column else ()
-    study.settings.report.check_groups(list(groups))
     for person, reason in people.left_out:
         log.note(person, reason)
     members = {person: members[person] for person in people.ids}

@@ -82,3 +82,8 @@ def _declared(column: pd.Series) -> list[str] | None:
     if not isinstance(column.dtype, pd.CategoricalDtype):
         return None
     return list(as_text(column.sort_values()).dropna().unique())
+
+
+def listed_groups(listed: pd.DataFrame, column: str | None) -> list[str]:
+    """Every value of the group column, whether or not its people are analysed."""
+    return list(as_text(listed[column]).dropna().unique()) if column else []

@@ -14,7 +14,7 @@ from pstop.spaces.base import Space, usual_space
 from pstop.spaces.kinds import space_of
 from pstop.study.families import blocks_of
 from pstop.study.participants import computed_covariates, read_people
-from pstop.study.people import choose_people
+from pstop.study.people import choose_people, listed_groups
 from pstop.study.study import Study, Visit
 
 
@@ -99,6 +99,7 @@ def _check_people(
     people = everyone = choose_people(listed, ids, ungrouped, "participants.tsv")
     with found.collecting():
         people = choose_people(listed, ids, settings, "participants.tsv")
+        study.settings.report.check_groups(listed_groups(listed, people.column))
     if people.column:
         sizes = Counter(people.participants["group"].dropna())
         groups = [f"{level} ({sizes[level]})" for level in people.levels or sizes]

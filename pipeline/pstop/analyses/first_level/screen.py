@@ -105,7 +105,7 @@ class Watcher:
         if has_baseline and sound:
             level = source.scaled(np.asarray(np.mean(np.array(sound), axis=0, dtype=np.float32)))
             typical = screening.brain_intensity(level[spread_positions(len(level), _N_PROBES)])
-            intensity = level / np.float32(typical or 1)
+            intensity = np.asarray(level / (typical or 1), np.float32)
         return Screen(spikes, intensity, _marks(source, self._opening), self._blocks)
 
 

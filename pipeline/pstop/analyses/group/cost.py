@@ -68,7 +68,8 @@ def estimate_group_cost(study: Study, visits: Sequence[Visit], n_elements: float
 def _n_trials(visits: Sequence[Visit]) -> int:
     """The rows of the first visit's events. A file that cannot be read is reported elsewhere."""
     with suppress(OSError, IndexError):
-        return sum(len(run.events.read_bytes().splitlines()) for run in visits[0].runs)
+        paths = [run.events for run in visits[0].runs if run.events]
+        return sum(len(path.read_bytes().splitlines()) for path in paths)
     return _USUAL_TRIALS
 
 

@@ -13,6 +13,8 @@ from pstop.report.sources import ReportData, VisitRecord
 from pstop.study.cohort import list_exclusions, load_cohort
 from pstop.study.families import blocks_of
 from pstop.study.job import Job
+from pstop.study.participants import read_people
+from pstop.study.people import listed_groups
 from pstop.study.provenance import pstop_version
 from pstop.study.simulated import is_simulated
 from pstop.study.study import Study, Visit
@@ -53,6 +55,7 @@ def _write_quality_pages(job: Job, sample: ReportData, banner: str | None) -> No
 
 def _load_sample(study: Study, visits: Sequence[Visit]) -> ReportData:
     behaving = load_cohort(study, visits, imaging=False)
+    study.settings.report.check_groups(listed_groups(read_people(study), behaving.column))
     used_images = has_run(study, "group") or has_run(study, "prediction")
     imaged = load_cohort(study, visits, imaging=True) if used_images else None
     return ReportData(

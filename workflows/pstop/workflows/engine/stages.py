@@ -30,8 +30,10 @@ class Stage:
 
 _NOT_ANALYSIS = ("simulate", "policy", "power", "slurm")
 ANALYSIS_TABLES = tuple(name for name in Settings.model_fields if name not in _NOT_ANALYSIS)
-_COHORT = ("exclude", "group.column", "group.levels", "group.sessions", "group.tables")
-_COVARIATES = ("group.covariates", "group.interactions")
+_COHORT = (
+    "exclude", "group.column", "group.levels", "group.sessions", "group.tables",
+    "group.covariates", "group.interactions", "group.blocks",
+)  # fmt: skip
 
 TRIALS = Stage(
     "trials",
@@ -63,7 +65,7 @@ EXCLUSIONS = Stage(
     "exclusions",
     "Exclusions",
     "pstop.study.cohort:write_exclusions",
-    settings=(*_COHORT, *_COVARIATES, "group.blocks", "predict.outcome"),
+    settings=(*_COHORT, "predict.outcome"),
     after=(TRIALS, FIT),
     results_version=2,
 )
@@ -71,7 +73,7 @@ BEHAVIOR = Stage(
     "behavior",
     "Behaviour",
     "pstop.analyses.behavior.step:analyse_behavior",
-    settings=(*_COHORT, *_COVARIATES, "group.categorical", "group.blocks", "learner", "behavior"),
+    settings=(*_COHORT, "group.categorical", "learner", "behavior"),
     after=(TRIALS,),
     results_version=2,
 )
@@ -107,7 +109,7 @@ PREDICTION = Stage(
     "prediction",
     "Outcome prediction",
     "pstop.analyses.prediction.step:predict_outcome",
-    settings=(*_COHORT, *_COVARIATES, "group.blocks", "first_level", "predict"),
+    settings=(*_COHORT, "first_level", "predict"),
     after=(TRIALS, FIT, TIMING),
     uses_images=True,
 )

@@ -110,7 +110,7 @@ class Screen:
         passes = np.empty((len(self._rounded), n_rows, _ABREAST * STRIP), np.bool_)
         sums = _aligned((len(self._firsts), _ABREAST * n_rows, STRIP), np.float32)
         sums[:, len(batch) :] = np.nan  # never passes
-        _flag_strips(
+        _flag_strips(  # type: ignore[call-arg]
             batch.subsets, self._rounded, self._firsts, self._ends, self._starts, *self._bound,
             passes, _aligned((_QUARTETS, 16, STRIP), np.int16), sums,
             sums.reshape(len(sums), n_rows, -1),
@@ -184,7 +184,7 @@ def _flag_strips(
                 first = firsts[k] + chunk - ends[k]
                 for draw in range(len(subsets)):
                     before = starts[strip, k] if chunk == ends[k] else sums[k, draw]
-                    _add_rows(table, subsets[draw, first:], count, before, sums[k, draw])
+                    _add_rows(table, subsets[draw, first:], count, before, sums[k, draw])  # type: ignore[call-arg]
         _flag(same_sums_abreast, directions[strip], costs[strip], limits[strip], passes[strip])
 
 
