@@ -76,10 +76,16 @@ def behavior_models(
 
 
 def behavior_curves(
-    trials: pd.DataFrame, *, group: str | None = None, levels: Levels = None, **learner: object
+    trials: pd.DataFrame,
+    *,
+    group: str | None = None,
+    levels: Levels = None,
+    blocks: str | None = None,
+    **learner: object,
 ) -> pd.DataFrame:
     """RT distributions, RT by belief and by recent trials, and inhibition functions, as points."""
-    return curves.behavior_curves(*_with_groups(_with_beliefs(trials, learner), group, levels))
+    trials, found = _with_groups(_with_beliefs(trials, learner), group, levels)
+    return curves.behavior_curves(trials, found, _blocks(trials, blocks))
 
 
 def fit_learner(
@@ -100,13 +106,18 @@ def fit_learner(
 
 
 def compare_learners(
-    trials: pd.DataFrame, *, columns: Sequence[str] = (), **learner: object
+    trials: pd.DataFrame,
+    *,
+    columns: Sequence[str] = (),
+    blocks: str | None = None,
+    **learner: object,
 ) -> pd.DataFrame:
     """The cross-validated fit to go RT of each built-in learner, and of any further `columns`."""
     trials = _with_beliefs(trials, learner)
     names = [columns] if isinstance(columns, str) else columns
     trials = trials.assign(**{name: as_numbers(_column(trials, name), name) for name in names})
-    return rivals.compare_learners(Scanner(trials, validated(LearnerSettings, learner)), names)
+    scanner = Scanner(trials, validated(LearnerSettings, learner))
+    return rivals.compare_learners(scanner, names, _blocks(trials, blocks))
 
 
 def compare_groups(

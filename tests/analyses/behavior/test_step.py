@@ -9,7 +9,7 @@ from pstop.analyses.behavior.report.section import behavior_section
 from pstop.common.results import read_result
 from pstop.config.load import load_settings
 from pstop.errors import InputError
-from pstop.report.blocks import Paragraph, Plot
+from pstop.report.blocks import Paragraph, Plot, Table
 from pstop.report.figures import figure_style
 from pstop.workflows.engine.fingerprint import input_identities
 from pstop.workflows.engine.stages import BEHAVIOR
@@ -93,6 +93,21 @@ def test_no_category_or_mean_is_one_person(tmp_path):
     counts = table.query("group.isna() and variable != 'age'")
     assert counts[["level", "n"]].to_numpy().tolist() == [["other (pooled)", 3], ["x", 4]]
     assert table.query("variable == 'age'")["mean"].fillna(-1).tolist() == [3, 1, 4, -1]
+
+
+def test_no_count_in_a_group_is_one_person_or_follows_from_the_rest(tmp_path):
+    trials = simulate(10, runs=1, length=32).assign(response_time=np.nan)
+    people = pd.DataFrame({"participant_id": trials["participant_id"].unique()})
+    people = people.assign(group=[*"aaaaabbbbb"], sex=[*"FMMMMFFFMM"], gender=[*"FFMMMFFFMM"])
+    study = run_step(write_bids(tmp_path / "bids", trials, people), tmp_path / "out")
+    table = table_of(study, "characteristics").set_index("variable")
+    assert table.loc["sex", "n"].fillna(-1).tolist() == [4, -1, -1, 6, -1, -1]
+    assert table.loc["sex", "percent"].count() == 2
+    assert table.loc["gender", "n"].tolist() == [5, 2, 3, 5, 3, 2]
+    test = table_of(study, "characteristics_tests").set_index("variable").loc["sex"]
+    assert np.isnan(test["cramers_v"]) and test["p"] == pytest.approx(11 / 21)
+    shown = next(block for block in section_of(study).blocks if isinstance(block, Table))
+    assert shown.rows["a"].tolist()[2:] == ["2 (40%)", "3 (60%)"]
 
 
 def test_the_section_states_the_findings_and_the_gaps(awkward):

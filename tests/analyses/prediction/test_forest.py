@@ -58,3 +58,11 @@ def test_constant_variables_give_the_base_rate(data):
     forest = grow_forest(np.zeros((70, 2)), data[1], np.zeros((1, 2)), 200, seed=0)
     assert forest.new[0] == pytest.approx(0.4, abs=0.02)
     assert not forest.importance.any()
+
+
+def test_a_twin_in_the_bag_does_not_give_the_outcome_away():
+    blocks = np.arange(160) // 2
+    x, is_case = np.random.default_rng(0).normal(size=(80, 4))[blocks], blocks % 2 == 0
+    leaky, whole = (grow_forest(x, is_case, x[:0], 100, 0, each) for each in (None, blocks))
+    assert ((leaky.out_of_bag > 0.5) == is_case).mean() > 0.9
+    assert ((whole.out_of_bag > 0.5) == is_case).mean() < 0.65

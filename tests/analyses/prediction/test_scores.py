@@ -109,3 +109,12 @@ def test_a_regions_odds_ratio_and_cut_point_are_the_planted_ones():
 
 def test_a_region_that_separates_the_outcomes_has_no_odds_ratio():
     assert describe_region(np.arange(88.0), IS_CASE, bootstraps=100, seed=0) == {"auc": 1}
+
+
+def test_identical_twins_narrow_no_interval():
+    probability = np.random.default_rng(0).uniform(0, 0.8, (1, 88)) + 0.2 * IS_CASE
+    single = Predictions(IS_CASE, probability, np.zeros((1, 88), int))
+    twins = Predictions(
+        IS_CASE.repeat(2), probability.repeat(2, 1), np.zeros((1, 176), int), np.arange(176) // 2
+    )
+    assert scores.score(twins) == pytest.approx(scores.score(single))

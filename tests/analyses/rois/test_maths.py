@@ -9,7 +9,7 @@ from scipy import stats
 
 from pstop.analyses.first_level.maths.courses import COURSE_TIMES
 from pstop.analyses.rois.maths.courses import RunningMean, signed_peaks
-from pstop.analyses.rois.maths.reliability import intraclass_correlations
+from pstop.analyses.rois.maths.reliability import intraclass_correlations, usual_sessions
 from pstop.analyses.rois.maths.signatures import p_beyond
 
 # Shrout and Fleiss's worked example, of six targets and four judges.
@@ -73,3 +73,10 @@ def test_an_effect_beyond_a_bound_is_tested_against_that_bound():
     found = p_beyond(values.mean(), stats.sem(values), 14, np.array([1, np.nan, 5]))
     expected = [stats.ttest_1samp(values, -1).pvalue, stats.ttest_1samp(values, 0).pvalue, 1]
     np.testing.assert_allclose(found, expected)
+
+
+def test_a_session_that_few_attended_leaves_the_others_their_reliability():
+    values = np.random.default_rng(0).normal(size=(2, 20, 3))
+    values[:, 3:, 0] = np.nan
+    assert usual_sessions(values).tolist() == [False, True, True]
+    assert usual_sessions(values[..., :2]).all()

@@ -118,3 +118,16 @@ def test_real_events_without_confounds_get_motion_and_keep_their_credit(tmp_path
     confounds = pd.read_csv(min(tmp_path.rglob("*_timeseries.tsv")), sep="\t")
     assert len(confounds) == first_image(tmp_path).shape[3] > 170
     assert json.loads((tmp_path / "dataset_description.json").read_text())["Authors"]
+
+
+def test_a_source_lends_only_the_columns_that_the_settings_name(tmp_path):
+    source = tiny_study(tmp_path / "source", participants=2)
+    people = pd.read_csv(source / "participants.tsv", sep="\t")
+    people.assign(Site="north", address="3 Elm Lane").to_csv(
+        source / "participants.tsv", sep="\t", index=False
+    )
+    settings = tiny_settings(participants=2)
+    group = settings.group.model_copy(update={"covariates": ("site",)})
+    simulate_study(tmp_path / "copy", settings.model_copy(update={"group": group}), source=source)
+    copied = pd.read_csv(tmp_path / "copy/participants.tsv", sep="\t")
+    assert list(copied) == ["participant_id", "group", "Site"]

@@ -1,7 +1,13 @@
 """Describing the sample without disclosing anyone: few columns, and no figure for one person."""
 
-import pandas as pd
+from itertools import chain
 
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pstop.analyses.behavior.maths.comparisons import Comparison
+from pstop.common.arrays import Flags
 from pstop.common.tables import fold
 from pstop.errors import InputError
 from pstop.study.cohort import Cohort
@@ -52,6 +58,30 @@ def _without_lone_categories(values: pd.Series) -> pd.Series:
     return values.mask(values.isin(counts.index[: 2 if n_lone == 1 else n_lone]), _POOLED)
 
 
-def without_lone_means(summary: pd.DataFrame) -> pd.DataFrame:
-    """The mean of one person is that person's value."""
-    return summary.assign(mean=summary["mean"].where(summary["n"] > 1))
+def without_lone_people(found: Comparison) -> Comparison:
+    """No mean or count is one person's, and none follows from the totals or a test statistic."""
+    summary, tests = found.summary.astype({"n": "Int64"}), found.tests.copy()
+    summary["mean"] = summary["mean"].where(summary["n"] > 1)
+    for variable, cells in summary.dropna(subset=["level", "group"]).groupby("variable"):
+        counts = cells["n"].to_numpy(int).reshape(cells["level"].nunique(), -1)
+        if len(hidden := cells.index[_cells_to_hide(counts).ravel()]):
+            summary.loc[hidden, ["n", "percent"]] = np.nan
+            tests.loc[tests["variable"] == variable, ["statistic", "cramers_v"]] = np.nan
+    return Comparison(summary, tests)
+
+
+def _cells_to_hide(counts: NDArray[np.int_]) -> Flags:
+    """Counts of one, and the smallest others that leave no row or column with a single gap.
+
+    >>> _cells_to_hide(np.array([[1, 4, 9], [8, 6, 2], [3, 5, 7]])).astype(int).tolist()
+    [[1, 1, 0], [0, 0, 0], [1, 1, 0]]
+    """
+    hidden, n_hidden = counts == 1, 0
+    while hidden.sum() > n_hidden:
+        n_hidden = hidden.sum()
+        for sizes, gaps in chain(
+            zip(counts, hidden, strict=True), zip(counts.T, hidden.T, strict=True)
+        ):
+            if gaps.sum() == 1:
+                gaps[np.lexsort((sizes, sizes == 0, gaps))[0]] = True
+    return np.asarray(hidden)

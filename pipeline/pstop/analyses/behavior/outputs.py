@@ -49,7 +49,7 @@ _MEASURES = _WHO | {
 _GROUP_SUMMARY = _WHO | {
     "variable": "A column of behavior.tsv or participants.tsv",
     "level": "The category that is counted; n/a for a number",
-    "n": "Participants with a value, or in the category",
+    "n": "Participants with a value, or in the category; n/a where that could single one out",
     "mean": "Mean",
     "sd": "Standard deviation",
     "percent": "The category's percentage of those with a value",

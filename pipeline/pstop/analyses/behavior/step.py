@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from pstop.analyses.behavior.characteristics import read_characteristics, without_lone_means
+from pstop.analyses.behavior.characteristics import read_characteristics, without_lone_people
 from pstop.analyses.behavior.maths.comparisons import Comparison, compare_groups
 from pstop.analyses.behavior.maths.curves import behavior_curves
 from pstop.analyses.behavior.maths.fitted_settings import fitted_settings
@@ -136,8 +136,8 @@ def _measure(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:
 
 
 def _characteristics(cohort: Cohort, values: pd.DataFrame) -> Tables:
-    result = _compare(cohort, values)
-    yield "characteristics", without_lone_means(result.summary)
+    result = without_lone_people(_compare(cohort, values))
+    yield "characteristics", result.summary
     yield "characteristics_tests", result.tests
 
 
@@ -157,7 +157,7 @@ def _models(
     covariates: pd.DataFrame,
     blocks: pd.Series | None,
 ) -> Tables:
-    yield "behavior_curves", behavior_curves(trials, levels)
+    yield "behavior_curves", behavior_curves(trials, levels, blocks)
     progress = partial(job.progress, "Mixed models")
     models = fit_mixed_models(trials, levels, progress, covariates, blocks)
     yield "behavior_models", models.estimates
@@ -180,5 +180,5 @@ def _learners(
     yield "learner_sensitivity", fit.sensitivity
     numeric = scanner.trials.select_dtypes("number").columns
     further = numeric.difference([*_OBSERVED, *BELIEF_COLUMNS])
-    yield "learner_comparison", compare_learners(scanner, list(further))
+    yield "learner_comparison", compare_learners(scanner, list(further), blocks)
     job.progress("Fitting the learner", 1, 1)

@@ -84,13 +84,10 @@ def _check_blocks(sample: PredictionData, settings: PredictSettings) -> tuple[st
             f"One outcome occurs in only {fewest} blocks, too few for {settings.folds} folds. "
             "Lower predict.folds, or check group.blocks."
         )
-    note = "Each block, such as a family, stayed whole in every fold, shuffle and resample."
-    if settings.half_split:
-        note += (
-            " The half split's out-of-bag votes still come from trees that saw a participant's "
-            "relatives, so trust the nested estimate."
-        )
-    return (note,)
+    return (
+        "Each block, such as a family, stayed whole in every fold, shuffle and resample, and the "
+        "scores' intervals allow for likeness within blocks.",
+    )
 
 
 def _write_tables(job: Job, procedure: Procedure, result: Result, units: str) -> None:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from pstop.analyses.group.loading import Loader
-from pstop.analyses.rois.maths.reliability import intraclass_correlations
+from pstop.analyses.rois.maths.reliability import intraclass_correlations, usual_sessions
 from pstop.analyses.rois.values import COLUMNS as VALUE_COLUMNS
 from pstop.analyses.rois.values import RoiValues, measure_rois
 from pstop.spaces.base import Roi
@@ -16,7 +17,8 @@ from pstop.study.job import Job
 
 COLUMNS = VALUE_COLUMNS | {
     "session": "The session",
-    "n": "The number of participants with a value in every session",
+    "sessions": "The sessions that are compared",
+    "n": "The number of participants with a value in each of them",
     "icc": "ICC(3,1), the consistency of one session's value, over all groups",
     "ci_low": "The lower end of its 95% confidence interval",
     "ci_high": "The upper end of its 95% confidence interval",
@@ -45,7 +47,7 @@ def write_sessions(job: Job, cohort: Cohort, regions: list[Roi], loader: Loader)
 
     outputs = job.study.outputs
     job.writer.write_tables(outputs.table("roi_sessions"), long_values(), COLUMNS)
-    blocks = (_reliability(list(sessions.values()), cohort.ids, name) for name in contrasts)
+    blocks = (_reliability(sessions, cohort.ids, name) for name in contrasts)
     job.writer.write_tables(outputs.table("roi_reliability"), blocks, COLUMNS)
 
 
@@ -62,12 +64,13 @@ def _of_session(cohort: Cohort, label: str) -> Cohort:
     return replace(cohort, study=study, members=members)
 
 
-def _reliability(sessions: list[RoiValues], people: list[str], contrast: str) -> pd.DataFrame:
-    first = sessions[0]
+def _reliability(sessions: dict[str, RoiValues], people: list[str], contrast: str) -> pd.DataFrame:
+    first = next(iter(sessions.values()))
     values = np.full((len(first.names), len(people), len(sessions)), np.nan)
-    for place, own in enumerate(sessions):
+    for place, own in enumerate(sessions.values()):
         columns = pd.Index(people).get_indexer(pd.Index(own.people))
         values[:, columns, place] = np.where(own.is_usable, own.psc[contrast], np.nan)
-    return pd.DataFrame(
-        {"roi": first.names, "contrast": contrast} | intraclass_correlations(values)
-    )
+    is_used = usual_sessions(values)
+    used = ", ".join(compress(sessions, is_used))
+    labels = {"roi": first.names, "contrast": contrast, "sessions": used}
+    return pd.DataFrame(labels | intraclass_correlations(values[..., is_used]))

@@ -22,6 +22,7 @@ from pstop.analyses.simulation.records import (
 )
 from pstop.analyses.simulation.settings import SimulateSettings
 from pstop.common.progress import Progress
+from pstop.common.tables import fold
 from pstop.config.settings import Settings
 from pstop.errors import InputError, suggest
 from pstop.events.reader import as_frame, median_duration, study_reader
@@ -55,11 +56,25 @@ def copy_records(
     ids = pd.DataFrame({"participant_id": sorted({visit.participant_id for visit in visits})})
     people = ids.merge(read_participants(source), how="left", on="participant_id")
     column, groups = _groups(study, people)
+    people = _only_columns_in_use(people, column, settings)
     recordings = []
     for done, visit in enumerate(visits, start=1):
         recordings.append(_copy_visit(root, study, visit))
         progress("Copying events", done, len(visits))
     return Records(people, column, groups, tuple(recordings), _credit(source))
+
+
+def _only_columns_in_use(
+    people: pd.DataFrame, group_column: str | None, settings: Settings
+) -> pd.DataFrame:
+    """A simulated study gets shared, so it says no more of real people than the settings name."""
+    group, predict = settings.group, settings.predict
+    names = [
+        "participant_id", group_column, group.column, group.blocks, *group.predictors,
+        predict.outcome, *predict.covariates, *(settings.behavior.characteristics or ()),
+    ]  # fmt: skip
+    used = {fold(name) for name in names if name}
+    return people[[name for name in people.columns if fold(name) in used]]
 
 
 def _chosen(study: Study, visits: tuple[Visit, ...], by_label: bool) -> tuple[Visit, ...]:

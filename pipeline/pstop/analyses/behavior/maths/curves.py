@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from pstop.analyses.behavior.maths.block_means import number_blocks, standard_errors
 from pstop.study.performance.history import (
     PATTERNS,
     PREVIOUS_OUTCOMES,
@@ -20,18 +22,22 @@ _N_BINS = 6
 _N_RT_BINS = 30
 
 
-def behavior_curves(trials: pd.DataFrame, levels: Sequence[str] = ()) -> pd.DataFrame:
+def behavior_curves(
+    trials: pd.DataFrame, levels: Sequence[str] = (), blocks: pd.Series | None = None
+) -> pd.DataFrame:
     """The points of every curve: for everyone, with no value in `group`, and for each group.
 
-    A point is the mean of the participants' own means, and `se` is its standard error.
+    A point is the mean of the participants' own means, and `se` is its standard error, which
+    allows for `blocks`, by participant_id.
     """
     trials = with_history(trials)
     trials["person"], people = pd.factorize(trials["participant_id"])
+    units = number_blocks(people, blocks)
     samples: dict[str | None, np.ndarray] = {None: np.arange(len(people))}
     for level in levels:
         samples[level] = trials["person"][trials["group"] == level].unique()
     tables = [
-        _average(means[means["person"].isin(members)]).assign(curve=curve, group=group)
+        _average(means[means["person"].isin(members)], units).assign(curve=curve, group=group)
         for curve, means in _participant_means(trials)
         for group, members in samples.items()
     ]
@@ -105,14 +111,16 @@ def _means(points: pd.DataFrame) -> pd.DataFrame:
     return points.groupby(["person", "bin", "level"], as_index=False).mean()
 
 
-def _average(means: pd.DataFrame) -> pd.DataFrame:
+def _average(means: pd.DataFrame, units: NDArray[np.intp]) -> pd.DataFrame:
+    by_person = means.pivot(index="person", columns=["bin", "level"], values="y")
+    errors = standard_errors(by_person, units[by_person.index.to_numpy(int)])
     bins = means.groupby(["bin", "level"])
     baseline = means.groupby("person")["base"].first().mean()
     points = pd.DataFrame(
         {
             "x": bins["x"].mean(),
             "y": bins["y"].mean() + baseline,
-            "se": bins["y"].sem(),
+            "se": errors.reindex(bins.size().index),
             "n_participants": bins.size(),
         }
     ).reset_index("level")

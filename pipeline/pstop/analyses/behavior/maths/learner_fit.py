@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pstop.analyses.behavior.maths.block_means import number_blocks, standard_errors
 from pstop.analyses.behavior.maths.go_times import MIN_TRIALS
 from pstop.analyses.behavior.maths.scans import GRIDS, Scanner
 from pstop.analyses.behavior.settings import BehaviorSettings
@@ -65,8 +66,7 @@ def fit_learner(
 
     `blocks`, by participant_id, are resampled whole.
     """
-    ids = scanner.go.participants
-    units = np.asarray(ids if blocks is None else blocks.loc[ids])
+    units = number_blocks(scanner.go.participants, blocks)
     together = [DBM_PARAMETERS] if settings.fit_prior else []
     families = together + [(name,) for name in GRIDS if not (together and name in DBM_PARAMETERS)]
     samples = _samples(scanner, levels)
@@ -75,9 +75,10 @@ def fit_learner(
         surface = _surface(scanner, family)
         for group, members in samples.items():
             sample = _Surface(surface.points, surface.r[:, members])
-            rows = _fit_group(sample, pd.factorize(units[members])[0], settings.seed)
+            own = pd.factorize(units[members])[0]
+            rows = _fit_group(sample, own, settings.seed)
             groups += [{"group": group, **row} for row in rows]
-            profiles += [_group_profile(sample, name).assign(group=group) for name in family]
+            profiles += [_group_profile(sample, name, own).assign(group=group) for name in family]
         for name in family:
             best, profile = _fit_participants(scanner, surface, name)
             people.append(best)
@@ -152,14 +153,14 @@ def _resamples(n_people: int, seed: int) -> list[NDArray[np.uint8]]:
     ]
 
 
-def _group_profile(surface: _Surface, parameter: str) -> pd.DataFrame:
+def _group_profile(surface: _Surface, parameter: str, units: NDArray[np.intp]) -> pd.DataFrame:
     r = pd.DataFrame(surface.r[surface.profile(parameter, (surface.r**2).sum(axis=1))])
     return pd.DataFrame(
         {
             "parameter": parameter,
             "value": GRIDS[parameter],
             "r_squared": (r**2).mean(axis=1),
-            "se": (r**2).sem(axis=1),
+            "se": standard_errors((r**2).T, units),
             "r": r.mean(axis=1),
         }
     )

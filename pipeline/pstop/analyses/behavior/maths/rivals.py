@@ -7,20 +7,25 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
+from pstop.analyses.behavior.maths.block_means import number_blocks, standard_errors
 from pstop.analyses.behavior.maths.go_times import N_FOLDS, GoTimes
 from pstop.analyses.behavior.maths.scans import GRIDS, Scanner
+from pstop.analyses.group.maths.blocks import df_without_nuisance
 from pstop.common.arrays import Floats
 from pstop.learners.sequences import sequence_numbers
 
 _TUNED = {"dbm": "alpha", "delta": "learning_rate"}
 
 
-def compare_learners(scanner: Scanner, columns: Sequence[str] = ()) -> pd.DataFrame:
+def compare_learners(
+    scanner: Scanner, columns: Sequence[str] = (), blocks: pd.Series | None = None
+) -> pd.DataFrame:
     """A row for each built-in learner, a trend, `p_stop` as it stands, and each further column.
 
     A person's score is the share of the fixed belief's held-out squared error that a learner
     removes. Slopes are fitted per person and shrunk towards the sample's, and a learner's
-    parameter is chosen for everyone together, all without the held-out fold.
+    parameter is chosen for everyone together, all without the held-out fold. Standard errors and
+    p-values allow for `blocks`, by participant_id.
     """
     errors, chosen = {}, {}
     for name, candidates in _candidates(scanner, columns):
@@ -30,18 +35,19 @@ def compare_learners(scanner: Scanner, columns: Sequence[str] = ()) -> pd.DataFr
     at_boundary = {name: value in GRIDS[_TUNED[name]][[0, -1]] for name, value in chosen.items()}
     scores = pd.DataFrame({name: 1 - error / errors["fixed"] for name, error in errors.items()})
     gains = scores.sub(scores["dbm"], axis=0)
-    spread = gains.sem().where(gains.sem() > 1e-12)
+    units = number_blocks(scanner.go.participants, blocks)
+    spread = standard_errors(gains, units).where(lambda se: se > 1e-12)
+    df = df_without_nuisance(np.bincount(units) / max(len(units), 1))
     table = pd.DataFrame(
         {
             "parameter": pd.Series(_TUNED),
             "value": pd.Series(chosen, dtype=float),
             "at_boundary": pd.Series(at_boundary, dtype=object),
             "cv_r_squared": scores.mean(),
-            "se": scores.sem(),
+            "se": standard_errors(scores, units),
             "minus_dbm": gains.mean(),
             "minus_dbm_se": spread,
-            "p": 2
-            * pd.Series(stats.t.sf(abs(gains.mean() / spread), len(gains) - 1), spread.index),
+            "p": 2 * pd.Series(stats.t.sf(abs(gains.mean() / spread), df), spread.index),
             "n_above_fixed": (scores > 0).sum(),
             "n_participants": len(scores),
         },

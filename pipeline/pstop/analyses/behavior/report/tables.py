@@ -88,7 +88,7 @@ def statistic(test: Mapping[Hashable, Any]) -> str:
         "F": f_statement(value, test["df_between"], df),
         "Chi-squared": f"χ²({_df(df)}) = {number(value, 2)}",
     }
-    kind = test["test"].split()[-1]
+    kind = test["test"].split()[-1] if pd.notna(value) else None
     return f"{forms.get(kind, test['test'])}, n = {test['n']:,.0f}"
 
 
@@ -113,12 +113,13 @@ def effect_size(test: Mapping[Hashable, Any]) -> str:
 
 def _cell(cell: pd.Series, unit: float) -> str:
     if pd.notna(cell["level"]):
-        return f"{cell['n']} ({number(cell['percent'], 0)}%)" if cell["percent"] >= 0 else MISSING
+        count = f"{cell['n']:.0f} ({number(cell['percent'], 0)}%)"
+        return count if cell["percent"] >= 0 else MISSING
     if pd.isna(cell["mean"]):
         return MISSING
     decimals = {_MS: 0, _PERCENT: 1}.get(int(unit))
     mean, sd = (number(cell[name] * unit, decimals) for name in ("mean", "sd"))
-    return f"{mean} ({sd}), n = {cell['n']}"
+    return f"{mean} ({sd}), n = {cell['n']:.0f}"
 
 
 def model_table(

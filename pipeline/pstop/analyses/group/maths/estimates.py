@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from pstop.analyses.group.maths.block_wald import wald_test
 from pstop.analyses.group.maths.blocks import score_blocks
 from pstop.analyses.group.maths.design import GroupDesign, Term
 from pstop.analyses.group.maths.projection import Projection, project
@@ -62,7 +63,8 @@ def _observe(
 ) -> Observed:
     if design.blocks is None or not len(values):
         return observe(regions, compiled=compiled)
-    return score_blocks(values, design, term).observe(compiled=compiled)
+    scored = score_blocks(values, design, term).observe(compiled=compiled)
+    return scored if term.rank == 1 else wald_test(scored, values, design, term, compiled=compiled)
 
 
 def _effect_size(

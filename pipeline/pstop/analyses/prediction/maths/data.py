@@ -25,6 +25,10 @@ class PredictionData:
     def neighbours(self) -> Neighbours:
         return self.elements.neighbours()
 
+    def blocks_of(self, rows: Rows) -> Rows | None:
+        """The blocks of some participants, numbered afresh from 0."""
+        return None if self.blocks is None else np.unique(self.blocks[rows], return_inverse=True)[1]
+
     def volume(self, columns: Rows) -> float:
         """Of some elements, in microlitres; NaN where they have no size."""
         unit = self.elements.space.unit_volume or np.nan

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
+from pstop.analyses.prediction.maths.data import Rows
 from pstop.common.arrays import Floats
 
 
@@ -35,14 +36,21 @@ class Selection:
 
 
 def select_and_grow(
-    x: Floats, is_case: NDArray[np.bool_], new: Floats, n_trees: int, seed: int
+    x: Floats,
+    is_case: NDArray[np.bool_],
+    new: Floats,
+    n_trees: int,
+    seed: int,
+    blocks: Rows | None = None,
 ) -> Selection:
     """Grow a forest on all columns of `x`, and another on the columns that prove important."""
-    forest = grow_forest(x, is_case, new, n_trees, seed)
+    forest = grow_forest(x, is_case, new, n_trees, seed, blocks)
     importance = forest.importance
     kept = is_important(importance)
     if kept.any() and not kept.all():
-        forest = grow_forest(x[:, kept], is_case, new[:, kept], n_trees, seed, importance=False)
+        forest = grow_forest(
+            x[:, kept], is_case, new[:, kept], n_trees, seed, blocks, importance=False
+        )
     return Selection(importance, kept, forest)
 
 
@@ -57,10 +65,14 @@ def grow_forest(
     new: Floats,
     n_trees: int,
     seed: int,
+    blocks: Rows | None = None,
     *,
     importance: bool = True,
 ) -> Forest:
-    """`x` and `new` are (participants, variables), finite, and on a scale near 1."""
+    """`x` and `new` are (participants, variables), finite, and on a scale near 1.
+
+    `blocks` enter a bag whole, so that nobody's out-of-bag vote comes from their relatives.
+    """
     n_people, n_variables = x.shape
     everyone = np.ascontiguousarray(np.concatenate([x, new]), np.float32)
     y = is_case.astype(np.float64)
@@ -70,7 +82,7 @@ def grow_forest(
     votes, n_votes = np.zeros((2, n_people))
     with config_context(skip_parameter_validation=True):
         for _ in range(n_trees):
-            bag = rng.integers(n_people, size=n_people)
+            bag = _bag(rng, n_people, blocks)
             tree.fit(everyone[bag], y[bag], check_input=False)
             vote = _votes(tree, everyone)
             (out,) = (np.bincount(bag, minlength=n_people) == 0).nonzero()
@@ -82,6 +94,14 @@ def grow_forest(
                 lost[used] += (shuffled_votes - vote[out]) @ (1 - 2 * y[out]) / len(out)
     out_of_bag = np.divide(votes, n_votes, out=np.full(n_people, y.mean()), where=n_votes > 0)
     return Forest(new_votes / n_trees, out_of_bag, lost / n_trees)
+
+
+def _bag(rng: np.random.Generator, n_people: int, blocks: Rows | None) -> Rows:
+    if blocks is None:
+        return rng.integers(n_people, size=n_people)
+    n_blocks = blocks.max() + 1
+    counts = np.bincount(rng.integers(n_blocks, size=n_blocks), minlength=n_blocks)
+    return np.repeat(np.arange(n_people), counts[blocks])
 
 
 def _votes(tree: DecisionTreeRegressor, x: NDArray[np.float32]) -> Floats:

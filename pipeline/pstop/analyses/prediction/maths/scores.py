@@ -1,4 +1,4 @@
-"""How good predictions are, with intervals in which each participant counts once."""
+"""How good predictions are, with intervals in which each participant counts at most once."""
 
 import math
 from collections.abc import Callable
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.special import betainc, ndtr
+from scipy.stats import rankdata
 from sklearn.metrics import roc_curve
 
 from pstop.common.arrays import Flags, Floats
@@ -25,6 +26,7 @@ class Predictions:
     is_case: Flags  # (participants,)
     probability: Floats  # (repeats, participants)
     fold: NDArray[np.intp]  # (repeats, participants)
+    blocks: NDArray[np.intp] | None = None  # each participant's, where they are not independent
 
     @property
     def says_case(self) -> Flags:
@@ -37,7 +39,20 @@ class Predictions:
     @property
     def weight(self) -> float:
         """How much of an independent observation each participant is."""
-        return 1 / CROSS_VALIDATION_INFLATION if self.fold.any() else 1.0
+        inflation = CROSS_VALIDATION_INFLATION if self.fold.any() else 1.0
+        return 1 / (inflation * self._design_effect())
+
+    def _design_effect(self) -> float:
+        """How much likeness within blocks raises the variance of the accuracy or the AUC."""
+        if self.blocks is None:
+            return 1.0
+        ranks = rankdata(self.probability, axis=1) * np.where(self.is_case, 1, -1)
+        ratios = [1.0]
+        for merit in (self.is_correct.mean(axis=0), ranks.mean(axis=0)):
+            usual = np.where(self.is_case, merit[self.is_case].mean(), merit[~self.is_case].mean())
+            if (squares := ((merit - usual) ** 2).sum()) > 1e-12:
+                ratios.append((np.bincount(self.blocks, merit - usual) ** 2).sum() / squares)
+        return max(ratios)
 
     def by_fold(self) -> list[tuple[Flags, Floats]]:
         """The outcomes and probabilities in each fold of each repeat."""
@@ -102,12 +117,13 @@ def mcnemar(first: Predictions, second: Predictions) -> dict[str, float]:
     only_first = float((first.is_correct & ~second.is_correct).sum()) / repeats
     only_second = float((second.is_correct & ~first.is_correct).sum()) / repeats
     more, both = max(only_first, only_second), only_first + only_second
+    weight = min(first.weight, second.weight)
     return {
         "accuracy_difference": (only_first - only_second) / len(first.is_case),
         "auc_difference": first.auc - second.auc,
         "only_first_correct": only_first,
         "only_second_correct": only_second,
-        "p": min(1.0, 2 * binomial_tail(more * first.weight, both * first.weight, 0.5)),
+        "p": min(1.0, 2 * binomial_tail(more * weight, both * weight, 0.5)),
     }
 
 

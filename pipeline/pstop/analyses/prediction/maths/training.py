@@ -58,10 +58,11 @@ def train_model(
     x = standardise(np.hstack([means, sample.covariates]), split.grow)
     variables = _set_variables(search.regions, x.shape[1], len(settings.categorical))
     is_case = sample.is_case[split.grow]
+    blocks = sample.blocks_of(split.grow)
     # Sets with the same variables share one forest, so that they cannot differ by luck.
     grown = {
         columns: select_and_grow(
-            x[split.grow][:, columns], is_case, x[split.predict][:, columns], n_trees, seed
+            x[split.grow][:, columns], is_case, x[split.predict][:, columns], n_trees, seed, blocks
         )
         for columns in set(variables.values()) - {()}
     }

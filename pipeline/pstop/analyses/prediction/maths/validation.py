@@ -54,7 +54,9 @@ def cross_validate(
                 probability[name][repeat, held_out] = selection.forest.new
         tally.add(model)
         tick(index + 1, settings.folds * settings.repeats)
-    predictions = {name: Predictions(sample.is_case, p, fold) for name, p in probability.items()}
+    predictions = {
+        name: Predictions(sample.is_case, p, fold, sample.blocks) for name, p in probability.items()
+    }
     return tally.validation(np.arange(shape[1]), predictions)
 
 
@@ -80,7 +82,8 @@ def split_in_half(
     fold = np.zeros((1, len(second)), np.intp)
     tally = _Tally(sample)
     tally.add(model)
-    predictions = {name: Predictions(is_case, p[None], fold) for name, p in votes.items()}
+    blocks = sample.blocks_of(second)
+    predictions = {name: Predictions(is_case, p[None], fold, blocks) for name, p in votes.items()}
     return tally.validation(second, predictions), model
 
 

@@ -3,9 +3,18 @@
 import numpy as np
 from scipy import special
 
-from pstop.common.arrays import Floats
+from pstop.common.arrays import Flags, Floats
 
 _MIN_PEOPLE = 3
+
+
+def usual_sessions(values: Floats) -> Flags:
+    """Of (regions, people, sessions): those with half the people of the second fullest, or more.
+
+    Only people who have every session count, so one that few attended would leave only those few.
+    """
+    counts = np.isfinite(values).any(axis=0).sum(axis=0)
+    return np.asarray(2 * counts >= np.sort(counts)[-2])
 
 
 def intraclass_correlations(values: Floats) -> dict[str, Floats]:
