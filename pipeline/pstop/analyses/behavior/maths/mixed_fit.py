@@ -113,11 +113,11 @@ class MixedFit:
             return self._data.df
         return float(self._fit.contrast_test(weights)["DenDF"][0])
 
-    def _wald(self, columns: Sequence[int], df: int) -> Statistics:
+    def _wald(self, columns: Sequence[int], df: float, scale: float = 1) -> Statistics:
         tested = np.asarray(self._fit.beta)[list(columns)]
         precision = np.linalg.pinv(self._covariance[np.ix_(columns, columns)], hermitian=True)
         chi2 = float(tested @ precision @ tested)
-        return _f_test("Wald", chi2, chi2 / len(columns), len(columns), df)
+        return _f_test("Wald", chi2, scale * chi2 / len(columns), len(columns), df)
 
     @cached_property
     def _full_likelihood(self) -> float:
@@ -132,7 +132,37 @@ class MixedFit:
         return _log_likelihood(_solve(mirrored, range(1, 1 + len(self.slopes)))) / 2
 
 
-class JackknifeFit(MixedFit):
+class _RobustFit(MixedFit):
+    """A fit whose covariance comes from blocks of participants, and is as noisy as they are few."""
+
+    def __init__(self, data: MixedData, slopes: Sequence[int], blocks: NDArray[np.intp]) -> None:
+        super().__init__(data, slopes)
+        self._blocks, self._n_effects = blocks, data.design.shape[1] // data.n_between
+        first_trials = np.unique(data.participant.codes, return_index=True)[1]
+        self._solver = np.linalg.pinv(data.design[first_trials, :: self._n_effects])
+
+    def test(self, columns: Sequence[int]) -> Statistics:
+        """Hotelling's T², in which each further column costs a degree of freedom."""
+        between = np.unique(np.array(columns) // self._n_effects)
+        df = self._covariance_df(self._solver[between], len(columns) // len(between))
+        error_df = max(df - len(columns) + 1, 1)
+        return self._wald(columns, error_df, error_df / max(df, len(columns)))
+
+    def _df(self, weights: Floats) -> float:
+        by_effect = weights.reshape(-1, self._n_effects).T
+        between = by_effect[np.abs(by_effect).sum(axis=1).argmax()]
+        return self._covariance_df((between @ self._solver)[None], 1)
+
+    def _covariance_df(self, comparisons: Floats, n_effects: int) -> float:
+        """For (comparisons, people) of so many effects each. A small group leaves it few."""
+        shares = np.bincount(self._blocks, (np.linalg.qr(comparisons.T)[0] ** 2).sum(axis=1))
+        noise = (shares**2 / np.maximum(1 - shares, 1e-3)).sum()
+        rank = len(comparisons) * n_effects
+        df = rank * (rank + 1) / (n_effects * (n_effects + 1) * noise)
+        return float(np.clip(df, 1, self._data.df))
+
+
+class JackknifeFit(_RobustFit):
     """A random intercept alone, with standard errors that hold although slopes vary.
 
     The model's own would count trials as participants. These come from leaving out each
@@ -140,9 +170,8 @@ class JackknifeFit(MixedFit):
     """
 
     def __init__(self, data: MixedData) -> None:
-        super().__init__(data, ())
         n_blocks = min(data.n_people, _MOST_JACKKNIFE_BLOCKS)
-        self._error_df = min(data.df, n_blocks - 1)
+        super().__init__(data, (), np.arange(data.n_people) % n_blocks)
         self._covariance = np.full_like(self._covariance, np.nan)
         if super().converged:
             blocks = data.participant.codes % n_blocks
@@ -154,13 +183,6 @@ class JackknifeFit(MixedFit):
     def converged(self) -> bool:
         return bool(np.isfinite(self._covariance).all())
 
-    def test(self, columns: Sequence[int]) -> Statistics:
-        # As in Hotelling's test, each further column costs a degree of freedom.
-        return self._wald(columns, max(self._error_df - len(columns) + 1, 1))
-
-    def _df(self, weights: Floats) -> float:
-        return self._error_df
-
     def _estimates_from(self, rows: Flags) -> Floats:
         data = self._data
         people = data.participant[rows].remove_unused_categories()
@@ -168,28 +190,23 @@ class JackknifeFit(MixedFit):
         return np.where(fit.converged, fit.beta, np.nan)
 
 
-class BlockFit(MixedFit):
+class BlockFit(_RobustFit):
     """The same estimates, with standard errors that hold although relatives are alike."""
 
     def __init__(self, data: MixedData, slopes: Sequence[int]) -> None:
-        super().__init__(data, slopes)
-        if self.converged and data.blocks is not None:
+        blocks = np.arange(data.n_people) if data.blocks is None else data.blocks
+        super().__init__(data, slopes, blocks)
+        if self.converged:
             sds, correlations = self._fit.stddev_corr(0)
             sizes, axes = np.linalg.eigh(np.nan_to_num(correlations) * np.outer(sds, sds))
             random = data.design[:, [0, *slopes]] @ (axes * np.sqrt(np.maximum(sizes, 0)))
             self._covariance = block_covariance(
-                data.response, data.design, random, data.participant.codes, data.blocks,
+                data.response, data.design, random, data.participant.codes, blocks,
                 np.asarray(self._fit.beta), None if data.is_binary else self._fit.dispersion,
             )  # fmt: skip
 
-    def test(self, columns: Sequence[int]) -> Statistics:
-        return self._wald(columns, max(self._data.df - len(columns) + 1, 1))
 
-    def _df(self, weights: Floats) -> float:
-        return self._data.df
-
-
-def _f_test(name: str, chi2: float, f: float, df_term: int, df: int) -> Statistics:
+def _f_test(name: str, chi2: float, f: float, df_term: int, df: float) -> Statistics:
     p = float(special.fdtrc(df_term, df, f))
     return {"test": name, "chi2": chi2, "df": df_term, "f": f, "df_error": df, "p": p}
 
