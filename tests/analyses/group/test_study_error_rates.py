@@ -97,6 +97,7 @@ def test_a_skewed_mean_holds_its_level(skew):
     power = [scenario.rejection_rate(60, effect=size, draws=99) for size in (0.7, -0.7)]
     print(f"\nlog-normal {skew}: FWE {rate:.3f}; power with and against the skew {power}")
     assert rate <= 0.07
+    assert min(power) > 0.6
 
 
 def test_skewed_regions_get_no_more_than_their_share_and_symmetric_ones_keep_their_p():
@@ -110,3 +111,6 @@ def test_skewed_regions_get_no_more_than_their_share_and_symmetric_ones_keep_the
     assert (allowed >= plain).all()
     assert (plain < 0.01).mean() > 0.02
     assert (allowed < 0.01).mean() < 0.01
+    against = values[:512] - 1.5 * values.std()
+    found = estimate_term(against, design, term, skew=pooled_skew(against, design, term))["p"]
+    assert (found < 0.001).mean() > 0.75

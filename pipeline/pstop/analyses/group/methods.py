@@ -73,7 +73,7 @@ def _blocks(settings: GroupSettings, tests: Sequence[TermSummary]) -> str:
 def _skew(tests: Sequence[TermSummary]) -> str:
     skewed = ", ".join(f"{test.contrast}:{test.term}" for test in tests if test.skew)
     sentence = (
-        f"Residuals were skewed for {skewed}, so t was reduced by Hall's transformation on the "
+        f"Residuals were skewed for {skewed}, so t was reduced by a log transformation on the "
         "side that skew inflates, with one skewness pooled over voxels."
     )
     return sentence if skewed else ""

@@ -53,7 +53,7 @@ def _tests(space: Space, *, has_courses: bool) -> Iterator[str]:
         f"statistic of the {space.element}wise tests, unweighted, with parametric two-sided "
         "p-values and Holm's correction across the independent regions. "
         "Where the regions' residuals were clearly skewed, a mean's p-value allowed for it by "
-        "Hall's transformation. Each finding was tested again with mean go RT as a covariate, with "
+        "transforming t. Each finding was tested again with mean go RT as a covariate, with "
         "mean framewise displacement, and without its most influential participant. Correlations "
         "with behaviour were Pearson's, with group and covariates partialled out."
     )

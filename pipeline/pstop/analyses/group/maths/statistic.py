@@ -63,9 +63,15 @@ class Observed:
 
 
 def _without_skew(t: Floats, skew: float) -> Floats:
-    """Hall's monotone transformation, on the side where it brings t closer to zero."""
-    symmetric = t + skew * t**2 / 3 + skew**2 * t * t**2 / 27 + skew / 6
-    return np.asarray(np.clip(symmetric, np.minimum(t, 0), np.maximum(t, 0))) if skew else t
+    """Shrinks t on the side that skew inflates. To first order it is t + skew (2 t² + 1) / 6.
+
+    Hall's cubic starts alike, but has a flat stretch that hides even very large effects.
+    """
+    if not skew:
+        return t
+    rate = 2 * abs(skew) / 3
+    shrunk = np.log1p(rate * np.maximum(np.abs(t) - abs(skew) / 6, 0)) / rate
+    return np.where(t * skew < 0, np.sign(t) * shrunk, t)
 
 
 def observe(voxels: Projection, *, compiled: bool = True) -> Observed:
