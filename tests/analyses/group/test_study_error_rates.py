@@ -103,7 +103,7 @@ def test_a_skewed_mean_holds_its_level(skew):
 def test_skewed_regions_get_no_more_than_their_share_and_symmetric_ones_keep_their_p():
     rng = np.random.default_rng(0)
     design = design_of(people_table((20,), rng))
-    noise, term = rng.normal(size=(4000, 20)), design.terms[0]
+    noise, term = rng.normal(size=(40_000, 20)), design.terms[0]
     assert pooled_skew(noise[:512], design, term) == 0
     values = np.exp(0.55 * noise) - np.exp(0.55**2 / 2)
     plain = estimate_term(values, design, term)["p"]

@@ -35,5 +35,9 @@ def pooled_skew(
     # For Gaussian noise, sample skewnesses correlate as the cube of the data's correlation.
     correlations = scores.T @ scores
     overlap = (correlations * correlations * correlations).mean()
-    chance = np.sqrt(6 * ((scores**2).mean(axis=1) ** 3).sum() * max(overlap, 0))
-    return skew if abs(skew) > max(_NEGLIGIBLE, _STANDARD_ERRORS * chance) else 0.0
+    shares = (scores**2).mean(axis=1)
+    chance = np.sqrt(6 * (shares**3).sum() * max(overlap, 0))
+    if abs(skew) <= max(_NEGLIGIBLE, _STANDARD_ERRORS * chance):
+        return 0.0
+    n = max(1 / (shares**2).sum(), 4)  # the people who count; few understate their skewness
+    return float(skew * np.sqrt(n * (n - 1)) / (n - 2))
