@@ -88,7 +88,7 @@ def statistic(test: Mapping[Hashable, Any]) -> str:
         "F": f_statement(value, test["df_between"], df),
         "Chi-squared": f"χ²({_df(df)}) = {number(value, 2)}",
     }
-    kind = test["test"].split()[-1] if pd.notna(value) else None
+    kind = test["test"].split()[-1] if pd.notna(value) else ""
     return f"{forms.get(kind, test['test'])}, n = {test['n']:,.0f}"
 
 
