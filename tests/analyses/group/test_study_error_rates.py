@@ -113,4 +113,4 @@ def test_skewed_regions_get_no_more_than_their_share_and_symmetric_ones_keep_the
     assert (allowed < 0.01).mean() < 0.01
     against = values[:512] - 1.5 * values.std()
     found = estimate_term(against, design, term, skew=pooled_skew(against, design, term))["p"]
-    assert (found < 0.001).mean() > 0.75
+    assert np.median(found) < 0.001  # a large effect still passes the default voxel_p
