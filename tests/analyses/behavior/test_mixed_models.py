@@ -5,8 +5,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from pstop.analyses.behavior.maths import mixed_fit
-from pstop.analyses.behavior.maths.mixed_fit import JackknifeFit, MixedFit
+from pstop.analyses.behavior.maths.mixed_fit import JackknifeFit, LargeFit, MixedFit
 from pstop.analyses.behavior.maths.mixed_models import (
     _MODELS,
     _Design,
@@ -239,12 +238,11 @@ def test_covariates_adjust_a_group_difference_as_in_a_regression_of_slopes(balan
     assert result.fits["formula"][0] == "rt ~ p_stop * (group + age) + (p_stop | participant)"
 
 
-def test_a_large_study_and_the_fallback_test_people_and_not_trials(balanced, monkeypatch):
+def test_a_large_study_and_the_fallback_test_people_and_not_trials(balanced):
     trials, people = balanced
     expected = stats.ttest_ind(people["slope"][::2], people["slope"][1::2])
     design = _Design(_MODELS[0], _model_tables(trials)["rt"], [0, 1])
-    monkeypatch.setattr(mixed_fit, "MOST_FOR_LIKELIHOOD_RATIO", 10)
-    wald, jackknife = MixedFit(design.data, [1]).test([3]), JackknifeFit(design.data).test([3])
+    wald, jackknife = LargeFit(design.data, [1]).test([3]), JackknifeFit(design.data).test([3])
     assert (wald["test"], wald["p"]) == ("Wald", pytest.approx(expected.pvalue, rel=0.005))
     # Leaving one out of a group of 7 raises the variance of its mean by 7/6, less 1/14.
     assert jackknife["f"] == pytest.approx(expected.statistic**2 * 6 / 7 * 14 / 13, rel=0.005)

@@ -1,4 +1,4 @@
-"""One mixed model, with a random intercept and slopes for each participant, fitted by glmm."""
+"""One mixed model, with a random intercept and slopes for each participant, and its tests."""
 
 import warnings
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from pstop.analyses.behavior.maths.block_jackknife import block_covariance
+from pstop.analyses.behavior.maths.crossed_model import CrossedDesign, fit_crossed
 from pstop.common.arrays import Flags, Floats
 
 Statistics = dict[str, float | str]
@@ -34,14 +34,33 @@ def has_glmm() -> bool:
 
 @dataclass(frozen=True)
 class MixedData:
-    """`design` is (trials, columns), and its first column is the intercept."""
+    """`within` is (trials, columns), and its first column is the intercept."""
 
     response: Floats
-    design: Floats
+    within: Floats
     participant: "pd.Categorical[Any]"
     is_binary: bool
-    n_between: int = 1  # the columns that describe a participant: intercept, groups, covariates
+    between: Floats | None = None  # (people, columns): an intercept, groups and covariates
     blocks: NDArray[np.intp] | None = None  # each participant's, where they are not independent
+
+    @cached_property
+    def crossed(self) -> CrossedDesign:
+        between = np.ones((self.n_people, 1)) if self.between is None else self.between
+        return CrossedDesign(self.within.T, between, self.participant.codes.astype(np.intp))
+
+    @cached_property
+    def design(self) -> Floats:
+        """(trials, columns): each column of `between` in turn, times those of `within`."""
+        return self.crossed.matrix()
+
+    @property
+    def n_between(self) -> int:
+        return len(self.crossed.between.T)
+
+    @property
+    def needs_refits(self) -> bool:
+        """Whether its tests are likelihood ratios, and not Wald's."""
+        return self.blocks is None and self.n_people <= MOST_FOR_LIKELIHOOD_RATIO
 
     @property
     def n_people(self) -> int:
@@ -55,7 +74,7 @@ class MixedData:
 
 
 class MixedFit:
-    """REML estimates for a linear model, and Laplace's approximation for a logistic one.
+    """REML estimates for a linear model, and Laplace's approximation for a logistic one, by glmm.
 
     `slopes` are the design columns whose effects vary between participants.
     """
@@ -63,7 +82,7 @@ class MixedFit:
     def __init__(self, data: MixedData, slopes: Sequence[int]) -> None:
         self._data, self.slopes = data, tuple(slopes)
         self._fit = _solve(data, self.slopes, restricted=True)
-        self._covariance = np.asarray(self._fit.vcov)
+        self._beta, self._covariance = np.asarray(self._fit.beta), np.asarray(self._fit.vcov)
         if data.is_binary:  # there is no REML, and maximum likelihood divides by n in place of df
             self._covariance = self._covariance * data.n_people / data.df
 
@@ -80,7 +99,7 @@ class MixedFit:
 
     def estimate(self, weights: Floats) -> Statistics:
         """A weighted sum of coefficients, and its t."""
-        value = float(weights @ self._fit.beta)
+        value = float(weights @ self._beta)
         se = float(np.sqrt(weights @ self._covariance @ weights))
         df = self._df(weights)
         margin = se * float(special.stdtrit(df, 0.975))
@@ -97,8 +116,6 @@ class MixedFit:
     def test(self, columns: Sequence[int]) -> Statistics | None:
         """The test of dropping fixed effects; None if a refit fails."""
         data = self._data
-        if data.n_people > MOST_FOR_LIKELIHOOD_RATIO:
-            return self._wald(columns, data.df)
         chi2 = 2 * (self._full_likelihood - self._likelihood_without(columns))
         # A smaller model that fits better shows that the larger one missed its optimum.
         if np.isnan(chi2) or chi2 < -1e-3:
@@ -114,7 +131,7 @@ class MixedFit:
         return float(self._fit.contrast_test(weights)["DenDF"][0])
 
     def _wald(self, columns: Sequence[int], df: float, scale: float = 1) -> Statistics:
-        tested = np.asarray(self._fit.beta)[list(columns)]
+        tested = self._beta[list(columns)]
         precision = np.linalg.pinv(self._covariance[np.ix_(columns, columns)], hermitian=True)
         chi2 = float(tested @ precision @ tested)
         return _f_test("Wald", chi2, scale * chi2 / len(columns), len(columns), df)
@@ -136,10 +153,9 @@ class _RobustFit(MixedFit):
     """A fit whose covariance comes from blocks of participants, and is as noisy as they are few."""
 
     def __init__(self, data: MixedData, slopes: Sequence[int], blocks: NDArray[np.intp]) -> None:
+        self._blocks, self._n_effects = blocks, data.within.shape[1]
+        self._solver = np.linalg.pinv(data.crossed.between)
         super().__init__(data, slopes)
-        self._blocks, self._n_effects = blocks, data.design.shape[1] // data.n_between
-        first_trials = np.unique(data.participant.codes, return_index=True)[1]
-        self._solver = np.linalg.pinv(data.design[first_trials, :: self._n_effects])
 
     def test(self, columns: Sequence[int]) -> Statistics:
         """Hotelling's T², in which each further column costs a degree of freedom."""
@@ -190,20 +206,42 @@ class JackknifeFit(_RobustFit):
         return np.where(fit.converged, fit.beta, np.nan)
 
 
-class BlockFit(_RobustFit):
+class LargeFit(MixedFit):
+    """The same estimates for a large study, where glmm's search would take hours.
+
+    Its tests are Wald's, which agree with the likelihood ratio there.
+    """
+
+    def __init__(self, data: MixedData, slopes: Sequence[int]) -> None:
+        self._data, self.slopes = data, tuple(slopes)
+        self._fit = fit_crossed(data.crossed, data.response, slopes, is_binary=data.is_binary)
+        self._beta = self._fit.coefficients
+        self._covariance = self._estimate_covariance() if self._fit.converged else np.zeros((1, 1))
+
+    @property
+    def converged(self) -> bool:
+        return bool((np.diag(self._covariance) > 0).all())
+
+    def test(self, columns: Sequence[int]) -> Statistics:
+        return self._wald(columns, self._data.df)
+
+    def _df(self, weights: Floats) -> float:
+        return self._data.df
+
+    def _estimate_covariance(self) -> Floats:
+        scale = self._data.n_people / self._data.df if self._data.is_binary else 1
+        return np.asarray(scale * self._fit.covariance())
+
+
+class BlockFit(_RobustFit, LargeFit):
     """The same estimates, with standard errors that hold although relatives are alike."""
 
     def __init__(self, data: MixedData, slopes: Sequence[int]) -> None:
         blocks = np.arange(data.n_people) if data.blocks is None else data.blocks
         super().__init__(data, slopes, blocks)
-        if self.converged:
-            sds, correlations = self._fit.stddev_corr(0)
-            sizes, axes = np.linalg.eigh(np.nan_to_num(correlations) * np.outer(sds, sds))
-            random = data.design[:, [0, *slopes]] @ (axes * np.sqrt(np.maximum(sizes, 0)))
-            self._covariance = block_covariance(
-                data.response, data.design, random, data.participant.codes, blocks,
-                np.asarray(self._fit.beta), None if data.is_binary else self._fit.dispersion,
-            )  # fmt: skip
+
+    def _estimate_covariance(self) -> Floats:
+        return np.asarray(self._fit.block_covariance(self._blocks))
 
 
 def _f_test(name: str, chi2: float, f: float, df_term: int, df: float) -> Statistics:
@@ -222,7 +260,7 @@ def _mirror(data: MixedData, slopes: Sequence[int], dropped: Sequence[int]) -> M
     people = data.participant.codes.astype(np.intp)
     return MixedData(
         response=np.concatenate([data.response, data.is_binary - data.response]),
-        design=np.block([[random, fixed], [random, -fixed]]),
+        within=np.block([[random, fixed], [random, -fixed]]),
         participant=pd.Categorical(np.concatenate([2 * people, 2 * people + 1])),
         is_binary=data.is_binary,
     )

@@ -17,6 +17,7 @@ from pstop.analyses.behavior.maths.mixed_fit import (
     GLMM_MISSING,
     BlockFit,
     JackknifeFit,
+    LargeFit,
     MixedData,
     MixedFit,
     has_glmm,
@@ -162,17 +163,18 @@ class _Design:
         self.centres = {
             name: trials[name].mean() for name in model.predictors if name not in _AFTER
         }
-        between = self._codes[groups].T
-        if self.covariates and len(trials):
-            between = np.vstack([between, _covariate_columns(covariates, trials["participant_id"])])
-        products = between[:, None] * self._columns(trials)
         people = pd.Categorical(trials["participant_id"].astype("str"))
+        firsts = np.unique(people.codes, return_index=True)[1]
+        between = self._codes[groups[firsts]]
+        if self.covariates and len(trials):
+            own = covariates.loc[trials["participant_id"].iloc[firsts]]
+            between = np.hstack([between, _covariate_columns(own)])
         self.data = MixedData(
             response=trials[model.response].to_numpy(float),
-            design=products.reshape(len(between) * len(model.columns), len(trials)).T,
+            within=self._columns(trials).T,
             participant=people,
             is_binary=model.response == "error",
-            n_between=len(between),
+            between=between,
             blocks=None if blocks is None else pd.factorize(blocks.loc[people.categories])[0],
         )
 
@@ -226,17 +228,17 @@ class _Design:
             return "Too few participants"
         if np.ptp(data.response) == 0:
             return "The response is the same on every trial"
-        if np.linalg.matrix_rank(data.design.T @ data.design) < data.design.shape[1]:
+        products = data.crossed.total(data.crossed.squares())
+        if np.linalg.matrix_rank(products) < len(products):
             return "A predictor does not vary, or repeats another, in the sample or in a group"
         return None
 
 
-def _covariate_columns(covariates: pd.DataFrame, ids: pd.Series) -> Floats:
-    """(columns, trials), standardised over these people. What is the same for all is dropped."""
-    person, people = pd.factorize(ids)
-    values = pd.get_dummies(covariates.loc[people], drop_first=True).to_numpy(float)
+def _covariate_columns(covariates: pd.DataFrame) -> Floats:
+    """(people, columns), standardised. What is the same for all is dropped."""
+    values = pd.get_dummies(covariates, drop_first=True).to_numpy(float)
     values = values[:, np.ptp(values, axis=0) > 0]
-    return np.asarray(((values - values.mean(axis=0)) / values.std(axis=0))[person].T)
+    return np.asarray((values - values.mean(axis=0)) / values.std(axis=0))
 
 
 def _bracketed(terms: Collection[str]) -> str:
@@ -269,7 +271,7 @@ def _analyse(design: _Design) -> Iterator[tuple[str, Row]]:
 
 
 def _without_slopes(data: MixedData) -> MixedFit:
-    return JackknifeFit(data) if data.blocks is None else BlockFit(data, ())
+    return JackknifeFit(data) if data.needs_refits else BlockFit(data, ())
 
 
 def _fit_or_simplify(design: _Design) -> tuple[MixedFit | None, str, str | None]:
@@ -280,12 +282,12 @@ def _fit_or_simplify(design: _Design) -> tuple[MixedFit | None, str, str | None]
     """
     if obstacle := design.obstacle():
         return None, "not fitted", obstacle
-    if not has_glmm():
+    if design.data.needs_refits and not has_glmm():
         return None, "not fitted", GLMM_MISSING
     model = design.model
     slopes = design.indices([column for term in model.slopes for column in model.terms[term]])
-    has_blocks = design.data.blocks is not None
-    fit = (BlockFit if has_blocks else MixedFit)(design.data, slopes)
+    independent = MixedFit if design.data.needs_refits else LargeFit
+    fit = (independent if design.data.blocks is None else BlockFit)(design.data, slopes)
     if fit.converged and fit.singular:
         return fit, "singular", "Singular: a random effect has no variance of its own, and is kept"
     if fit.converged:
