@@ -1,10 +1,4 @@
-"""Behavioural statistics on trial tables.
-
-`trials` has a row per trial, with `participant_id`, `outcome`, and `response_time` and
-`stop_signal_delay` in seconds; `session`, `run` and `onset` are used where present. Further
-keywords are keys of the `[learner]` settings. The table's own `p_stop` and `expected_ssd` are
-used where present, unless such a keyword is given. Exclusion rules are left to the caller.
-"""
+"""Behavioural statistics on trial tables."""
 
 from collections.abc import Sequence
 
@@ -31,7 +25,22 @@ Levels = Sequence[str] | None
 
 
 def summarize_behavior(trials: pd.DataFrame, **learner: object) -> pd.DataFrame:
-    """One row per participant: go RT, error rates, SSRT both ways and post-stop slowing."""
+    """Each participant's go RT, error rates, SSRT and post-stop slowing.
+
+    Parameters
+    ----------
+    trials : DataFrame
+        A row for each trial, with `participant_id`, `outcome`, and `response_time` and
+        `stop_signal_delay` in seconds. `session`, `run` and `onset` are used where present.
+        No exclusion rule is applied.
+    **learner
+        Keys of `[learner]`. Without any, the table's own `p_stop` and `expected_ssd` are used.
+
+    Returns
+    -------
+    DataFrame
+        A row for each participant, with the measures of `behavior.tsv`. Times are in seconds.
+    """
     return participant_measures(_with_beliefs(trials, learner))
 
 
@@ -49,7 +58,9 @@ def behavior_models(
     Parameters
     ----------
     trials : DataFrame
-        One row per trial, with times in seconds.
+        A row for each trial, with `participant_id`, `outcome`, and `response_time` and
+        `stop_signal_delay` in seconds. `session`, `run` and `onset` are used where present.
+        No exclusion rule is applied.
     group : str, optional
         The column of groups.
     levels : sequence of str, optional
@@ -59,7 +70,7 @@ def behavior_models(
     blocks : str, optional
         A column, such as the family, within which participants are not independent.
     **learner
-        Keys of the `[learner]` settings.
+        Keys of `[learner]`. Without any, the table's own `p_stop` and `expected_ssd` are used.
 
     Returns
     -------
@@ -83,7 +94,29 @@ def behavior_curves(
     blocks: str | None = None,
     **learner: object,
 ) -> pd.DataFrame:
-    """RT distributions, RT by belief and by recent trials, and inhibition functions, as points."""
+    """RT distributions, RT by belief and by recent trials, and inhibition functions.
+
+    Parameters
+    ----------
+    trials : DataFrame
+        A row for each trial, with `participant_id`, `outcome`, and `response_time` and
+        `stop_signal_delay` in seconds. `session`, `run` and `onset` are used where present.
+        No exclusion rule is applied.
+    group : str, optional
+        The column of groups.
+    levels : sequence of str, optional
+        The groups to compare, in order. By default all, sorted or in a categorical's order.
+    blocks : str, optional
+        A column, such as the family, within which participants are not independent.
+    **learner
+        Keys of `[learner]`. Without any, the table's own `p_stop` and `expected_ssd` are used.
+
+    Returns
+    -------
+    DataFrame
+        A row for each point of each `curve`: the mean of the participants' own means, in seconds
+        or as a share, with its `se`. The rows for everyone have no value in `group`.
+    """
     trials, found = _with_groups(_with_beliefs(trials, learner), group, levels)
     return curves.behavior_curves(trials, found, _blocks(trials, blocks))
 
@@ -98,7 +131,33 @@ def fit_learner(
     seed: int = 0,
     **learner: object,
 ) -> LearnerFit:
-    """The parameters that best explain go RT: `.groups`, `.participants`, and their profiles."""
+    """The learner's parameters that best explain go RT.
+
+    Parameters
+    ----------
+    trials : DataFrame
+        A row for each trial, with `participant_id`, `outcome`, and `response_time` and
+        `stop_signal_delay` in seconds. `session`, `run` and `onset` are used where present.
+        No exclusion rule is applied.
+    group : str, optional
+        The column of groups.
+    levels : sequence of str, optional
+        The groups to compare, in order. By default all, sorted or in a categorical's order.
+    blocks : str, optional
+        A column, such as the family, within which participants are not independent.
+    fit_prior : bool
+        Fit `prior_mean` and `prior_scale` together with `alpha`.
+    seed : int
+        For the resampling behind the groups' intervals.
+    **learner
+        Keys of `[learner]`, which hold while another parameter is varied.
+
+    Returns
+    -------
+    LearnerFit
+        The frames `groups` and `participants` (best values and 95% intervals), `profiles` and
+        `participant_profiles` (R² at each value), and `sensitivity`.
+    """
     settings = validated(BehaviorSettings, {"fit_prior": fit_prior, "seed": seed})
     trials, found = _with_groups(_with_beliefs(trials, learner), group, levels)
     scanner = Scanner(trials, validated(LearnerSettings, learner))
@@ -112,7 +171,27 @@ def compare_learners(
     blocks: str | None = None,
     **learner: object,
 ) -> pd.DataFrame:
-    """The cross-validated fit to go RT of each built-in learner, and of any further `columns`."""
+    """Each learner's cross-validated fit to go RT.
+
+    Parameters
+    ----------
+    trials : DataFrame
+        A row for each trial, with `participant_id`, `outcome`, and `response_time` and
+        `stop_signal_delay` in seconds. `session`, `run` and `onset` are used where present.
+        No exclusion rule is applied.
+    columns : sequence of str
+        Further numeric columns of `trials` to score as learners.
+    blocks : str, optional
+        A column, such as the family, within which participants are not independent.
+    **learner
+        Keys of `[learner]`. Without any, the table's own `p_stop` and `expected_ssd` are used.
+
+    Returns
+    -------
+    DataFrame
+        A row for each learner. `cv_r_squared` is the share of a fixed belief's held-out squared
+        error that it removes.
+    """
     trials = _with_beliefs(trials, learner)
     names = [columns] if isinstance(columns, str) else columns
     trials = trials.assign(**{name: as_numbers(_column(trials, name), name) for name in names})
@@ -135,7 +214,7 @@ def compare_groups(
     Parameters
     ----------
     participants : DataFrame
-        One row per participant.
+        A row for each participant.
     columns : sequence of str
         Numbers get Welch's t and F, and categories a chi-squared or Fisher's test.
     group : str
@@ -144,6 +223,8 @@ def compare_groups(
         The groups to compare, in order. By default all, sorted or in a categorical's order.
     covariates : sequence of str
         Columns that adjust the tests of numbers. No column is adjusted for itself.
+    blocks : str, optional
+        A column, such as the family, within which participants are not independent.
     seed : int
         For simulated Fisher tests.
 
