@@ -1,9 +1,11 @@
 """Reading regional series and maps: tables, parcellated CIFTI files, and pandas objects."""
 
 import csv
+import hashlib
 import io
 from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -92,6 +94,19 @@ def _from_pandas(source: Any, what: str, n_axes: int) -> Named:
 
 
 def _read_columns(path: Path) -> Named:
+    require_content(path)
+    try:
+        with path.open("rb") as file:
+            content = hashlib.file_digest(file, "sha256").digest()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    names, values = _parse_columns(path, content)
+    return names, values.copy(order="K")
+
+
+@lru_cache(maxsize=8)
+def _parse_columns(path: Path, content: bytes) -> Named:
+    """A table has no header to tell its size, so a visit's few are asked for several times."""
     table = read_table(path, _header_names(path).__contains__, "the names of the regions")
     # pandas writes its row numbers under no name, and calls them this when it reads them back.
     names = tuple(name for name in table.columns if fold(name) != "unnamed0")
@@ -100,7 +115,6 @@ def _read_columns(path: Path) -> Named:
 
 def _header_names(path: Path) -> set[str]:
     """The cells above the first row of numbers, whose separator counts: names can hold commas."""
-    require_content(path)
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         lines = [line for line in islice(file, _MAX_TITLE_ROWS) if line.strip("\t;, \n")]
     for above, line in pairwise(lines):
