@@ -13,6 +13,7 @@ from pstop.analyses.behavior.maths.adjustment import covariates_of_measure
 from pstop.analyses.group.maths.design import DesignError, GroupDesign, build_design
 from pstop.analyses.group.maths.estimates import estimate_term
 from pstop.common.arrays import Floats
+from pstop.common.display import describe
 from pstop.common.pvalues import holm
 
 Row = dict[str, Any]
@@ -35,6 +36,8 @@ class Comparison:
 
     summary: pd.DataFrame
     tests: pd.DataFrame
+
+    __repr__ = describe
 
 
 def compare_groups(

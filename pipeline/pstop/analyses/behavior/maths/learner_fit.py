@@ -15,6 +15,7 @@ from pstop.analyses.behavior.maths.go_times import MIN_TRIALS
 from pstop.analyses.behavior.maths.scans import GRIDS, Scanner
 from pstop.analyses.behavior.settings import BehaviorSettings
 from pstop.common.arrays import Floats
+from pstop.common.display import describe
 from pstop.common.vocabulary import MAX_GROUPS
 
 DBM_PARAMETERS = ("alpha", "prior_mean", "prior_scale")
@@ -40,6 +41,8 @@ class LearnerFit:
     profiles: pd.DataFrame
     participant_profiles: pd.DataFrame
     sensitivity: pd.DataFrame
+
+    __repr__ = describe
 
 
 @dataclass(frozen=True)

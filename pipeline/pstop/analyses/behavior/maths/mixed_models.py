@@ -23,6 +23,7 @@ from pstop.analyses.behavior.maths.mixed_fit import (
     has_glmm,
 )
 from pstop.common.arrays import Floats
+from pstop.common.display import describe
 from pstop.study.performance.history import (
     PREVIOUS_OUTCOMES,
     scored_stop_trials,
@@ -90,6 +91,8 @@ class MixedModels:
     estimates: pd.DataFrame
     tests: pd.DataFrame
     fits: pd.DataFrame
+
+    __repr__ = describe
 
 
 def fit_mixed_models(
