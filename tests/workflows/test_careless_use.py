@@ -218,7 +218,7 @@ def test_a_failed_run_leaves_the_last_whole_results(bids, finished, tmp_path, mo
     assert page.endswith("seed 1")
     broken.unlink()
     assert run_until_killed(6, bids, finished, "all", "--config", config, in_worker=False) < 0
-    assert [(finished / "group" / f"{n}.tsv").read_text() for n in ("maps", "rois")] == ["1", "2"]
+    assert [(finished / "group" / f"{n}.tsv").read_text() for n in ("maps", "rois")] == ["2", "1"]
     assert (finished / "report.html").read_text() == page
     assert run(bids, finished, "all", "--config", config) == 0
     assert (finished / "report.html").read_text() == "<body>seed 2"

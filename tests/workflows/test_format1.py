@@ -48,6 +48,8 @@ def test_archived_maps_are_used_and_the_report_describes_their_model(old):
     assert "also had its time derivative and its dispersion derivative." in report
     if FIT.results_version > 1:
         assert "pstop 0.1.0 made, with version 1 of the first-level model" in report
+        assert "the checks that need images were skipped" in report
+    assert not (old / "out" / "log" / "replaced").exists()
     provenance = json.loads((old / "out" / "provenance.json").read_text())
     assert provenance["results_versions"]["fit"] == 1
     assert provenance["settings"]["first_level"]["hrf_basis"] == ["time", "dispersion"]

@@ -58,7 +58,8 @@ def publish_draft(study: Study, stages: list[Stage]) -> None:
     # No file is replaced until all have been written, and the report keeps its banner to the last.
     with ExitStack() as last:
         with ExitStack() as first:
-            for stage, (source, target) in logs.items():
+            # The stack then replaces earlier stages first, so a file can pass to a later one.
+            for stage, (source, target) in reversed(logs.items()):
                 target.resume()
                 record = source.record() if stage in stages else None
                 if record and (record != target.record() or target.damage(record)):

@@ -73,6 +73,9 @@ def difference(then: Json, now: Json) -> str | None:
     for key in ("task", "space"):
         if then[key] != now[key]:
             return f"the {key} was {then[key] or 'not set'} and is now {now[key] or 'not set'}"
+    # Before the settings, of which a key that is new would look like the user's change.
+    if results_version(then) != results_version(now):
+        return "this version of pstop computes it differently"
     if setting := _first_changed(then["settings"], now["settings"]):
         return f"the setting {setting} changed"
     if reason := _changed_input(then["inputs"], now["inputs"]):
@@ -85,8 +88,6 @@ def difference(then: Json, now: Json) -> str | None:
         return "the study's events now give another mapping"
     if stage := _first_changed(then["upstream"], now["upstream"]):
         return f"the results of the {stage} stage changed"
-    if results_version(then) != results_version(now):
-        return "this version of pstop computes it differently"
     return None
 
 
