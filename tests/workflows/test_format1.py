@@ -50,6 +50,7 @@ def test_archived_maps_are_used_and_the_report_describes_their_model(old):
         assert "pstop 0.1.0 made, with version 1 of the first-level model" in report
         assert "the checks that need images were skipped" in report
     assert not (old / "out" / "log" / "replaced").exists()
+    assert 'href="../report.html"' in only(old / "out", "sub-01*_quality.html").read_text()
     provenance = json.loads((old / "out" / "provenance.json").read_text())
     assert provenance["results_versions"]["fit"] == 1
     assert provenance["settings"]["first_level"]["hrf_basis"] == ["time", "dispersion"]

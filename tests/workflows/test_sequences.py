@@ -85,6 +85,8 @@ class Lab:
         return {path.name for path in self.out.glob("sub-*/*_statmap.nii.gz")}
 
     def check_what_counts_as_done(self):
+        if not any(self.bids.glob("sub-*")):
+            return  # it is no dataset now, and every level refuses it
         expected = results(self.fresh(self.alpha, frozenset(self.edited)))
         for analysis, space in ((None, FIRST), ("a", FIRST), ("b", FIRST), ("second", SECOND)):
             if analysis and not (self.out / "analyses" / analysis).exists():

@@ -39,7 +39,7 @@ class QualityPages:
         sample, person = self._sample, record.visit.participant_id
         fit, settings = record.fit, sample.study.settings
         has_motion = fit is not None and fit.mean_fd is not None
-        report = os.path.relpath(sample.study.outputs.report, record.outputs.folder)
+        report = os.path.relpath(sample.study.outputs.report, record.outputs.quality_page.parent)
         return render(
             "quality.html",
             name=record.visit.name,
