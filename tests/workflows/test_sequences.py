@@ -69,6 +69,8 @@ class Lab:
         self.config.write_text(f"learner.alpha = {self.alpha}")
 
     def other_space(self, _):
+        if not (self.out / "analyses" / "second").exists():
+            self.restore(None)  # a first fit needs the images
         self.run("all", "--space", SECOND, "--analysis", "second")
 
     def other_analysis(self, name):
