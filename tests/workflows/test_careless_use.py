@@ -9,6 +9,7 @@ import pytest
 
 from pstop.common.results import read_result
 from pstop.errors import InputError
+from pstop.workflows.engine.fingerprint import changed_settings
 from pstop.workflows.engine.stages import FIT, GROUP_STAGES, ROIS
 from tests.analyses.simulation.helpers import tiny_study
 from tests.study.spoilers import delay_onsets
@@ -190,6 +191,17 @@ def test_named_analyses_share_the_maps(bids, finished, tmp_path, capfd):
     assert run(bids, finished, "group", "--analysis", "../up") == 2
     assert run(bids, finished, "group", "--analysis", "new", "--slurm", "--dry-run") == 0
     assert "--analysis=new" in capfd.readouterr().out
+
+
+def test_a_smaller_sample_is_named_when_it_replaces_results(bids, finished, capfd):
+    assert run(bids, finished, "group", "--participant-label", "02", "03") == 0
+    assert "the participants no longer include sub-01" in capfd.readouterr().err
+
+
+def test_a_key_that_a_release_adds_to_an_roi_is_no_change():
+    then = {"settings": {"rois.spot": {"radius": 6}}}
+    assert not changed_settings(then, {"settings": {"rois.spot": {"radius": 6, "region": None}}})
+    assert changed_settings(then, {"settings": {"rois.spot": {"radius": 8, "region": None}}})
 
 
 def test_a_failed_run_leaves_the_last_whole_results(bids, finished, tmp_path, monkeypatch):

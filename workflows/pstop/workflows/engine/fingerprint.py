@@ -92,15 +92,26 @@ def difference(then: Json, now: Json) -> str | None:
 
 
 def changed_settings(then: Json, now: Json) -> tuple[str, ...]:
-    """A line for each setting that both fingerprints have, with different values."""
+    """A line for each setting that both have with different values, and for a smaller sample."""
     pairs = (
         (name, then["settings"].get(name, value), value) for name, value in now["settings"].items()
     )
-    return tuple(
+    lines = [
         f"{name} was {_shown(old)}, and is now {_shown(new)}"
         for name, old, new in pairs
-        if old != new
-    )
+        if _without_unset(old) != _without_unset(new)
+    ]
+    if dropped := sorted(set(then.get("visits") or ()).difference(now.get("visits") or ())):
+        more = f" and {len(dropped) - 1} more" if dropped[1:] else ""
+        lines.append(f"the participants no longer include {dropped[0]}{more}")
+    return tuple(lines)
+
+
+def _without_unset(value: Any) -> Any:
+    """A table such as an ROI's gains unset keys with a release, which is no change."""
+    if isinstance(value, dict):
+        return {key: item for key, item in value.items() if item is not None}
+    return value
 
 
 def is_same_input(then: str, now: str, *, by_time: bool) -> bool:

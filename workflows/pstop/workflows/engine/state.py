@@ -176,6 +176,7 @@ class StudyState:
         fingerprint = self._shared_fingerprint(stage) | {
             "inputs": input_identities(self.study, stage, visit),
             "runs": [run.label for run in visit.runs] if visit and stage == TRIALS else None,
+            "visits": None if visit else [each.name for each in self.visits],
             "upstream": {
                 earlier.name: self._results_digest(earlier, visit)
                 for earlier in stage.after
